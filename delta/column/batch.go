@@ -1,0 +1,132 @@
+package column
+
+import (
+	"iter"
+
+	"deltafs/delta/schema"
+)
+
+// BatchRows is about how many rows a producer puts in a batch.
+const BatchRows = 8192
+
+// Batch is whole rows, with a vector for each leaf of Schema. A leaf that wasn't
+// asked for may be nil.
+type Batch struct {
+	Schema *schema.Schema
+	Rows   int
+	Leaves []*Vector
+}
+
+// Batches is a stream of rows. A batch is read-only, and valid only until the
+// next is asked for, because producers reuse their buffers.
+type Batches = iter.Seq2[*Batch, error]
+
+// Slice returns rows lo to hi without copying.
+func (b *Batch) Slice(lo, hi int) *Batch {
+	if lo == 0 && hi == b.Rows {
+		return b
+	}
+	part := &Batch{Schema: b.Schema, Rows: hi - lo, Leaves: make([]*Vector, len(b.Leaves))}
+	for i, v := range b.Leaves {
+		switch {
+		case v == nil:
+		case v.Leaf.MaxRep == 0:
+			part.Leaves[i] = v.Slice(lo, hi)
+		default:
+			first := skipRows(v.Rep, 0, lo)
+			part.Leaves[i] = v.Slice(first, skipRows(v.Rep, first, hi-lo))
+		}
+	}
+	return part
+}
+
+// skipRows returns the entry that lies the given number of rows after entry.
+func skipRows(rep []uint8, entry, rows int) int {
+	for ; entry < len(rep); entry++ {
+		if rep[entry] == 0 {
+			if rows == 0 {
+				break
+			}
+			rows--
+		}
+	}
+	return entry
+}
+
+// Take copies the given rows, in the given order. In a loop, a Taker is cheaper.
+func (b *Batch) Take(rows []int32) *Batch { return new(Taker).Take(b, rows) }
+
+// Clone returns a copy that outlives b. Dictionaries are shared.
+func (b *Batch) Clone() *Batch {
+	clone := &Batch{Schema: b.Schema, Rows: b.Rows, Leaves: make([]*Vector, len(b.Leaves))}
+	for i, v := range b.Leaves {
+		if v == nil {
+			continue
+		}
+		c := &Vector{Leaf: v.Leaf, Len: v.Len, Def: cloned(v.Def), Rep: cloned(v.Rep), Codes: cloned(v.Codes), Values: v.Values}
+		if v.Codes == nil {
+			c.Values = &Values{}
+			c.Values.AppendAll(v.Leaf.Storage, v.Values)
+		}
+		clone.Leaves[i] = c
+	}
+	return clone
+}
+
+func cloned[T any](s []T) []T { return append(s[:0:0], s...) }
+
+// Size is the bytes that b occupies, its dictionaries included.
+func (b *Batch) Size() int {
+	size := 0
+	for _, v := range b.Leaves {
+		if v != nil {
+			size += v.Size()
+		}
+	}
+	return size
+}
+
+// Taker copies rows out of batches into buffers that it reuses.
+type Taker struct {
+	leaves  []buffers
+	entries []int32
+}
+
+// buffers is the memory behind one vector.
+type buffers struct {
+	def, rep []uint8
+	codes    []int32
+	values   Values
+}
+
+// Take returns the given rows of b, valid until the next call. Dictionaries are shared.
+func (t *Taker) Take(b *Batch, rows []int32) *Batch {
+	if len(t.leaves) < len(b.Leaves) {
+		t.leaves = make([]buffers, len(b.Leaves))
+	}
+	taken := &Batch{Schema: b.Schema, Rows: len(rows), Leaves: make([]*Vector, len(b.Leaves))}
+	for i, v := range b.Leaves {
+		if v == nil {
+			continue
+		}
+		entries, buf := entriesOf(v, rows, &t.entries), &t.leaves[i]
+		out := &Vector{Leaf: v.Leaf, Len: len(entries), Values: &buf.values}
+		if v.Def != nil {
+			buf.def = gather(buf.def[:0], v.Def, entries)
+			out.Def = buf.def
+		}
+		if v.Rep != nil {
+			buf.rep = gather(buf.rep[:0], v.Rep, entries)
+			out.Rep = buf.rep
+		}
+		buf.values.Reset()
+		if v.Codes == nil {
+			buf.values.AppendAt(v.Leaf.Storage, v.Values, entries)
+		} else if len(entries) > 0 {
+			buf.codes = gather(buf.codes[:0], v.Codes, entries)
+			out.Codes, out.Values = buf.codes, v.Values
+		}
+		taken.Leaves[i] = out
+	}
+	return taken
+}

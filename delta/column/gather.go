@@ -1,0 +1,105 @@
+package column
+
+import (
+	"slices"
+
+	"deltafs/delta/schema"
+)
+
+// extend lengthens s by n and also returns the new part.
+func extend[T any](s []T, n int) (all, added []T) {
+	if len(s)+n > cap(s) {
+		// Doubling: append's gentler growth copies a large column five times over.
+		s = slices.Grow(s, max(n, len(s)))
+	}
+	all = s[:len(s)+n]
+	return all, all[len(s):]
+}
+
+func gather[T any](dst, src []T, at []int32) []T {
+	dst, out := extend(dst, len(at))
+	for i, j := range at {
+		out[i] = src[j]
+	}
+	return dst
+}
+
+// entriesOf lists the entries of the given rows, in scratch if they differ.
+func entriesOf(v *Vector, rows []int32, scratch *[]int32) []int32 {
+	starts := v.RowStarts()
+	if starts == nil {
+		return rows
+	}
+	entries := (*scratch)[:0]
+	for _, row := range rows {
+		for e := starts[row]; e < starts[row+1]; e++ {
+			entries = append(entries, e)
+		}
+	}
+	*scratch = entries
+	return entries
+}
+
+// AppendAll adds every value of src.
+func (v *Values) AppendAll(s schema.Storage, src *Values) {
+	switch {
+	case s == schema.I32:
+		v.I32 = appendAll(v.I32, src.I32)
+	case s == schema.I64:
+		v.I64 = appendAll(v.I64, src.I64)
+	case len(src.Off) > 1:
+		v.startBytes()
+		shift := uint32(len(v.Data)) - src.Off[0]
+		v.Data = appendAll(v.Data, src.Data[src.Off[0]:src.Off[len(src.Off)-1]])
+		var off []uint32
+		v.Off, off = extend(v.Off, len(src.Off)-1)
+		for i, end := range src.Off[1:] {
+			off[i] = end + shift
+		}
+	}
+}
+
+func appendAll[T any](dst, src []T) []T {
+	dst, out := extend(dst, len(src))
+	copy(out, src)
+	return dst
+}
+
+// AppendAt adds the values of src at the given slots.
+func (v *Values) AppendAt(s schema.Storage, src *Values, at []int32) {
+	switch s {
+	case schema.I32:
+		v.I32 = gather(v.I32, src.I32, at)
+	case schema.I64:
+		v.I64 = gather(v.I64, src.I64, at)
+	default:
+		v.appendBytesAt(src, at)
+	}
+}
+
+// short is the size up to which a value is moved as one block, which costs far
+// less than a call to copy.
+const short = 32
+
+func (v *Values) appendBytesAt(src *Values, at []int32) {
+	v.startBytes()
+	var off []uint32
+	v.Off, off = extend(v.Off, len(at))
+	pos, end := len(v.Data), len(v.Data)
+	for i, j := range at {
+		end += int(src.Off[j+1] - src.Off[j])
+		off[i] = uint32(end)
+	}
+	data, _ := extend(v.Data, end-pos+short)
+	from := src.Data
+	for i, j := range at {
+		start, n := int(src.Off[j]), int(off[i])-pos
+		if n <= short && start+short <= len(from) {
+			*(*[short]byte)(data[pos:]) = *(*[short]byte)(from[start:])
+		} else {
+			copy(data[pos:], from[start:start+n])
+		}
+		pos += n
+	}
+	v.Data = data[:end]
+}
