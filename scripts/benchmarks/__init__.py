@@ -1,0 +1,1 @@
+"""Times deltafs beside its peers. Each rows_*.py module registers some comparisons."""

@@ -1,0 +1,1 @@
+"""Runs deltafs and its peers, for the interop tests and the benchmarks."""
