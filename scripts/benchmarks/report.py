@@ -101,7 +101,7 @@ def _chart(records: list[Record]) -> str:
         return round(left + 70 * math.log2(min(max(ratio, 0.4), 32)), 1)
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="980" height="{height}" font-family="sans-serif" font-size="11">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="980" height="{height}" style="font:11px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{left}" y="14">times as fast as the peer (black tick: target; orange: missed)</text>',
     ]
