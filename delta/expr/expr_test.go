@@ -163,7 +163,7 @@ func TestUnusedDictionaryEntriesDontFail(t *testing.T) {
 func randomCondition(rng *rand.Rand, depth int) string {
 	pick := func(choices ...string) string { return choices[rng.IntN(len(choices))] }
 	if depth > 0 && rng.IntN(3) > 0 {
-		return fmt.Sprintf("%s(%s %s %s)", pick("", "NOT "), randomCondition(rng, depth-1), pick("AND", "OR", "AND", "OR", "<=>", "="), randomCondition(rng, depth-1))
+		return fmt.Sprintf("(%s(%s %s %s))", pick("", "NOT "), randomCondition(rng, depth-1), pick("AND", "OR", "AND", "OR", "<=>", "="), randomCondition(rng, depth-1))
 	}
 	values := [][]string{
 		{"i", "i", "x", "x", "m", "w", "r.a", "i + 1", "1 - i", "m - 0.5", "floor(m)", "round(x)", "year(d)", "coalesce(i, 0)", "CAST(x AS DECIMAL(38,2))", "0", "1", "-1.5", "double('NaN')", "NULL"},

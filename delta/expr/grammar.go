@@ -94,9 +94,14 @@ type primary struct {
 }
 
 type caseForm struct {
-	Subject *disjunction   `parser:"((?! 'WHEN') @@)?"`
-	Arms    []*disjunction `parser:"('WHEN' @@ 'THEN' @@)+"`
-	Else    *disjunction   `parser:"('ELSE' @@)? 'END'"`
+	Subject *disjunction `parser:"((?! 'WHEN') @@)?"`
+	Arms    []*arm       `parser:"@@+"`
+	Else    *disjunction `parser:"('ELSE' @@)? 'END'"`
+}
+
+type arm struct {
+	When *disjunction `parser:"'WHEN' @@"`
+	Then *disjunction `parser:"'THEN' @@"`
 }
 
 type castForm struct {

@@ -289,7 +289,11 @@ func (l *lowering) primary(p *primary) *node {
 
 // caseForm gives the arguments: when, then, ..., else, and the subject if there is one.
 func (l *lowering) caseForm(c *caseForm) *node {
-	args := append(lowerEach(c.Arms, l.disjunction), literal(schema.Void, ""))
+	var args []*node
+	for _, a := range c.Arms {
+		args = append(args, l.disjunction(a.When), l.disjunction(a.Then))
+	}
+	args = append(args, literal(schema.Void, ""))
 	if c.Else != nil {
 		args[len(args)-1] = l.disjunction(c.Else)
 	}
