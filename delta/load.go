@@ -1,0 +1,384 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"deltafs/delta/fault"
+)
+
+// What a table keeps in memory, whatever is visited. The newest ledger and the
+// one in use are exempt, and weights are those of ledger.weight.
+const (
+	keptSnapshots = 64
+	keptLedgers   = 8
+	keptWeight    = 1 << 20
+	spareWeight   = 1 << 18 // a ledger is compacted when it outweighs twice its live files by this
+)
+
+// Latest refreshes the table and returns its newest version.
+func (t *Table) Latest(ctx context.Context) (*Snapshot, error) {
+	for {
+		l, err := t.refresh(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s, err := t.At(ctx, l.latest)
+		if t.Generation() == l.generation {
+			return s, err
+		}
+	}
+}
+
+// At returns a version. It is fault.NotFound if that is yet to be committed or
+// has been cleaned out of the log, and fault.Corrupt or fault.Unsupported if it
+// can't be read correctly.
+func (t *Table) At(ctx context.Context, version int64) (*Snapshot, error) {
+	for {
+		if s, err := t.held(version); s != nil || err != nil {
+			return s, err
+		}
+		l := t.known()
+		var err error
+		if l == nil || version > l.latest {
+			if l, err = t.refresh(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if version < 0 || version > l.latest {
+			return nil, fault.New(fault.NotFound, "table %s has no version %d: the latest is %d", t.store, version, l.latest)
+		}
+		built, err := t.build(ctx, l, version)
+		if isDamage(err) { // or else the listing is partial, or out of date
+			if l, err = t.relist(ctx); err != nil {
+				return nil, err
+			}
+			built, err = t.build(ctx, l, version)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("table %s, version %d: %w", t.store, version, err)
+		}
+		// What was read belongs to one table only if that is still in place.
+		now, err := t.refresh(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if now.generation == l.generation {
+			return t.hand(built, l.generation, version)
+		}
+	}
+}
+
+func isDamage(err error) bool {
+	return errors.Is(err, fault.Corrupt) || errors.Is(err, fault.NotFound) || errors.Is(err, fault.TooLarge)
+}
+
+// held returns a version that needs no request, or nil.
+func (t *Table) held(version int64) (*Snapshot, error) {
+	t.mu.Lock()
+	s, ok := t.snapshots.Get(version)
+	ledgers, generation := slices.Clone(t.ledgers), t.generation
+	t.mu.Unlock()
+	if ok {
+		return s, nil
+	}
+	for _, l := range slices.Backward(ledgers) {
+		if l.base <= version && version <= l.checked.Load() {
+			return t.hand(l, generation, version)
+		}
+	}
+	return nil, nil
+}
+
+// hand returns a version of a ledger whose content is known to be of that generation.
+func (t *Table) hand(l *ledger, generation uint64, version int64) (*Snapshot, error) {
+	if l.checked.Load() < version {
+		l.checked.Store(version)
+	}
+	t.keep(l, generation)
+	s, err := l.snapshot(t, generation, version)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if generation == t.generation && slices.Contains(t.ledgers, l) {
+		if first, ok := t.snapshots.Get(version); ok {
+			return first, nil
+		}
+		t.snapshots.Add(version, s)
+		if version >= t.newest {
+			t.id, t.newest = s.Metadata.ID, version
+		}
+	}
+	return s, nil
+}
+
+// keep marks l as just used, and lets go of old ledgers that exceed the budget.
+func (t *Table) keep(l *ledger, generation uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if generation != t.generation {
+		return
+	}
+	t.ledgers = append(slices.DeleteFunc(t.ledgers, func(o *ledger) bool { return o == l }), l)
+	newest := l
+	for _, o := range t.ledgers {
+		if a, b := o.checked.Load(), newest.checked.Load(); a > b || a == b && o.base > newest.base {
+			newest = o
+		}
+	}
+	weight, count := int64(0), 0
+	for _, o := range slices.Backward(slices.Clone(t.ledgers)) {
+		if o == l || o == newest {
+			continue
+		}
+		if weight, count = weight+o.weight.Load(), count+1; weight > keptWeight || count > keptLedgers {
+			t.drop(o)
+		}
+	}
+}
+
+// drop forgets a ledger. The caller holds t.mu.
+func (t *Table) drop(l *ledger) {
+	t.ledgers = slices.DeleteFunc(t.ledgers, func(o *ledger) bool { return o == l })
+	for _, s := range t.snapshots.Values() {
+		if s.ledger == l {
+			t.snapshots.Remove(s.Version)
+		}
+	}
+}
+
+// reload builds s's version anew from the files that the log has now.
+func (t *Table) reload(ctx context.Context, s *Snapshot) (*Snapshot, error) {
+	t.mu.Lock()
+	for _, l := range slices.Clone(t.ledgers) {
+		if l.base <= s.ledger.base {
+			t.drop(l)
+		}
+	}
+	t.mu.Unlock()
+	fresh, err := t.At(ctx, s.Version)
+	if err == nil && fresh.generation != s.generation {
+		return nil, errRecreated(s)
+	}
+	return fresh, err
+}
+
+func errRecreated(s *Snapshot) error {
+	return fault.New(fault.Conflict, "%s: the table has since been deleted or replaced", s)
+}
+
+// A start is somewhere from which commits can be replayed.
+type start struct {
+	version    int64 // what is known before any commit; -1 for the beginning
+	ledger     *ledger
+	checkpoint *checkpoint
+}
+
+// maxCheckpointTries bounds the work of getting round damaged checkpoints.
+const maxCheckpointTries = 8
+
+// starts lists the checkpoints and the beginning from which l can replay to a version, newest first.
+func (l *listing) starts(version int64) (starts []start) {
+	for _, c := range slices.Backward(l.checkpointsUpTo(version)) {
+		if _, ok := l.between(c.version, version); !ok || len(starts) == maxCheckpointTries {
+			break
+		}
+		starts = append(starts, start{version: c.version, checkpoint: c})
+	}
+	if _, ok := l.between(-1, version); ok {
+		starts = append(starts, start{version: -1})
+	}
+	return starts
+}
+
+// cheaperThan reports whether reading c takes less than replaying commits.
+func (c *checkpoint) cheaperThan(commits []commitFile) bool {
+	const perFile, expansion = 16 << 10, 4
+	budget := expansion*c.size() + 4*perFile
+	for _, commit := range commits {
+		if budget -= commit.size + perFile; budget < 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// startsFor is listing.starts, after a ledger in memory if extending that is cheapest.
+func (t *Table) startsFor(l *listing, version int64) []start {
+	starts := l.starts(version)
+	t.mu.Lock()
+	ledgers := slices.Clone(t.ledgers)
+	t.mu.Unlock()
+	best := start{version: -1}
+	for _, held := range ledgers {
+		if tip := min(held.tip(), version); held.base <= tip && (tip > best.version || tip == best.version && held.base > best.ledger.base) {
+			best = start{version: tip, ledger: held}
+		}
+	}
+	commits, ok := l.between(best.version, version)
+	if best.ledger == nil || !ok {
+		return starts
+	}
+	if len(starts) > 0 && starts[0].version > best.version {
+		if saved := commits[:starts[0].version-best.version]; starts[0].checkpoint.cheaperThan(saved) {
+			return starts
+		}
+	}
+	return append([]start{best}, starts...)
+}
+
+// build returns a ledger that holds a version, trying each start until one works.
+func (t *Table) build(ctx context.Context, l *listing, version int64) (*ledger, error) {
+	var firstErr error
+	floor := int64(-1) // starts below this need a commit that is known to be damaged
+	for _, from := range t.startsFor(l, version) {
+		if from.version < floor {
+			continue
+		}
+		built, err := t.replay(ctx, l, from, version)
+		if !isDamage(err) {
+			return built, err
+		}
+		if tip := built.tip(); tip >= built.base {
+			floor = tip + 1
+		}
+		if firstErr == nil {
+			firstErr = err
+		}
+	}
+	if firstErr != nil {
+		return nil, fault.New(kindOfDamage(firstErr), "%v", firstErr)
+	}
+	return nil, l.whyNot(version)
+}
+
+// kindOfDamage keeps a missing part of the log from reading as a missing version.
+func kindOfDamage(err error) fault.Kind {
+	if errors.Is(err, fault.TooLarge) {
+		return fault.TooLarge
+	}
+	return fault.Corrupt
+}
+
+// whyNot explains a version that has no start.
+func (l *listing) whyNot(version int64) error {
+	missing := version
+	for i, ok := l.search(version); ok && i >= 0 && l.commits[i].version == missing; i-- {
+		missing--
+	}
+	if versions := l.rebuildable(); len(versions) > 0 && versions[0] > version {
+		return fault.New(fault.NotFound, "it has been cleaned out of the log: the earliest version is %d", versions[0])
+	}
+	return fault.New(fault.Corrupt, "the log has a gap: %s is missing, and no checkpoint covers it", CommitKey(missing))
+}
+
+// rebuildable lists the versions that have a start.
+func (l *listing) rebuildable() []int64 {
+	versions := make([]int64, 0, len(l.commits))
+	last, commits := int64(-1), l.commits
+	follow := func() {
+		for ; len(commits) > 0 && commits[0].version <= last+1; commits = commits[1:] {
+			if commits[0].version == last+1 {
+				last++
+				versions = append(versions, last)
+			}
+		}
+	}
+	follow()
+	for _, c := range l.checkpoints {
+		if c.version > last {
+			last = c.version
+			versions = append(versions, last)
+			follow()
+		}
+	}
+	return versions
+}
+
+// ledgerAt returns the ledger that starts at a version, making an empty one if
+// need be, so that callers who want the same checkpoint read it once.
+func (t *Table) ledgerAt(base int64, generation uint64) *ledger {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, l := range t.ledgers {
+		if l.base == base && generation == t.generation {
+			return l
+		}
+	}
+	l := newLedger(base)
+	if generation == t.generation {
+		t.ledgers = append(t.ledgers, l)
+	}
+	return l
+}
+
+// replay extends a start to a version. Even on failure it returns the ledger,
+// which keeps the versions before the fault.
+func (t *Table) replay(ctx context.Context, l *listing, from start, version int64) (*ledger, error) {
+	held := from.ledger
+	if held == nil {
+		held = t.ledgerAt(max(from.version, 0), l.generation)
+	}
+	for {
+		if err := t.extend(ctx, l, held, from.checkpoint, version); err != nil || held.tip() >= version {
+			t.keep(held, l.generation)
+			return held, err
+		}
+		if fresh := held.compacted(); fresh.base <= version { // or else someone has just extended it past the version
+			held = fresh
+		}
+	}
+}
+
+// extend applies commits to a ledger until it has a version, or is bloated.
+func (t *Table) extend(ctx context.Context, l *listing, held *ledger, c *checkpoint, version int64) error {
+	if err := held.turn.enter(ctx); err != nil {
+		return err
+	}
+	defer held.turn.leave()
+	if c != nil && held.tip() < held.base {
+		content, err := t.readCheckpoint(ctx, c)
+		if err != nil {
+			return err
+		}
+		held.apply(held.base, content)
+	}
+	if held.tip() >= version {
+		return nil
+	}
+	commits, _ := l.between(held.tip(), version)
+	err := inOrder(ctx, len(commits), readers(t.store), func(ctx context.Context, i int) (*change, error) {
+		return t.readChange(ctx, CommitKey(commits[i].version), commits[i].size)
+	}, func(i int, c *change) error {
+		if held.bloated() {
+			return errEnough
+		}
+		held.apply(commits[i].version, c)
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// Next returns the version after s, without reading the log. The commit must be
+// the one that the log durably holds for that version, and must not change afterwards.
+func (s *Snapshot) Next(c *Commit) (*Snapshot, error) {
+	content, err := changeOf(c)
+	if err != nil {
+		return nil, err
+	}
+	l := s.ledger
+	if l.bloated() {
+		if fresh := l.compacted(); fresh.base == s.Version {
+			l = fresh
+		}
+	}
+	l.apply(s.Version+1, content)
+	return s.Table.hand(l, s.generation, s.Version+1)
+}
