@@ -1,0 +1,144 @@
+package pq
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"deltafs/delta/fault"
+)
+
+// CanCopy reports whether CopyGroup can take b's row groups: whether every leaf
+// is Copyable or, being missing or null throughout, has no values to re-encode.
+func (w *Writer) CanCopy(b *Binding) bool {
+	for i, e := range w.encoders {
+		if p := &b.leaves[i]; e != nil && !b.Copyable(i, e.layout) && (p.stored != nil || p.shredded != nil) {
+			return false
+		}
+	}
+	return w.err == nil
+}
+
+// CopyGroup ends the current row group, then adds row group g of b, whose schema
+// has the Writer's leaves. It re-encodes only chunks that aren't Copyable, and
+// decodes only those whose footer lacks statistics.
+func (w *Writer) CopyGroup(ctx context.Context, b *Binding, g int) error {
+	if w.Flush() == nil && b.File.GroupRows(g) > 0 {
+		w.err = w.copyGroup(ctx, b, g)
+	}
+	return w.err
+}
+
+func (w *Writer) copyGroup(ctx context.Context, b *Binding, g int) error {
+	group := format.RowGroup{NumRows: b.File.GroupRows(g)}
+	chunks := make([]Chunk, len(w.encoders))
+	err := w.eachEncoder(group.NumRows, func(i int, e *ChunkEncoder) (err error) {
+		if b.Copyable(i, e.layout) {
+			chunks[i], err = b.describeChunk(ctx, g, i, e.layout)
+			return err
+		}
+		for batch, err := range b.ReadLeaves(ctx, g, []int{i}) {
+			if err != nil {
+				return err
+			}
+			if err := e.Append(batch.Leaves[i]); err != nil {
+				return err
+			}
+		}
+		chunks[i], err = e.Finish()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := w.out.buffered(func(*bufio.Writer) {}); err != nil {
+		return err
+	}
+	var from, to int64 // adjacent chunks not yet copied
+	for i, e := range w.encoders {
+		if e == nil {
+			continue
+		}
+		chunk := &chunks[i]
+		w.stats[i].Merge(chunk.Stats)
+		group.Columns = append(group.Columns, e.layout.Place(chunk.Meta, w.out.n+to-from))
+		start := chunkStart(&chunk.Meta.MetaData)
+		if chunk.Data != nil || start != to {
+			if err := b.File.copyRange(ctx, &w.out, from, to); err != nil {
+				return err
+			}
+			from, to = start, start
+		}
+		if chunk.Data == nil {
+			to += chunk.Meta.MetaData.TotalCompressedSize
+		} else if _, err := w.out.Write(chunk.Data); err != nil {
+			return err
+		}
+	}
+	w.groups = append(w.groups, group)
+	return b.File.copyRange(ctx, &w.out, from, to)
+}
+
+// describeChunk returns a stored chunk's metadata, with complete statistics.
+func (b *Binding) describeChunk(ctx context.Context, g, leaf int, layout *Layout) (Chunk, error) {
+	p := &b.leaves[leaf]
+	chunk := Chunk{Meta: b.File.Meta.RowGroups[g].Columns[p.stored.leaf], Stats: b.Stats(g, leaf)}
+	meta := &chunk.Meta.MetaData
+	if s := chunk.Stats; s.Nulls >= 0 && !s.NaN && (!s.Min.Null || s.Nulls == meta.NumValues) {
+		return chunk, nil
+	}
+	stats := NewStats(p.leaf)
+	err := b.scan(ctx, g, leaf, stats)
+	chunk.Stats = stats.Stats()
+	meta.Statistics = layout.statistics(p.leaf, chunk.Stats)
+	return chunk, err
+}
+
+// copyStep bounds how long a copy runs without looking at its context.
+const copyStep = 64 << 20
+
+// copyRange leaves the work to the kernel when both ends are local files.
+func (f *File) copyRange(ctx context.Context, out *countingWriter, from, to int64) error {
+	local, _ := f.src.(interface{ File() *os.File })
+	direct, _ := out.to.(io.ReaderFrom)
+	buf := getBuffer()
+	defer buf.release()
+	for from < to {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		before := out.n
+		if local != nil && direct != nil {
+			if err := f.copyLocal(out, direct, local.File(), from, min(to-from, copyStep)); err != nil {
+				return err
+			}
+		} else {
+			part := buf.sized(int(min(to-from, maxPooled/2)))
+			if err := readFull(ctx, f.src, part, from); err != nil {
+				return err
+			}
+			if _, err := out.Write(part); err != nil {
+				return err
+			}
+		}
+		from += out.n - before
+	}
+	return nil
+}
+
+func (f *File) copyLocal(out *countingWriter, direct io.ReaderFrom, file *os.File, from, n int64) error {
+	f.seek.Lock()
+	defer f.seek.Unlock()
+	if _, err := file.Seek(from, io.SeekStart); err != nil {
+		return err
+	}
+	copied, err := direct.ReadFrom(io.LimitReader(file, n))
+	out.n += copied
+	if err == nil && copied < n {
+		return fault.New(fault.Corrupt, "the Parquet file ends at byte %d, short of its %d bytes", from+copied, f.src.Size())
+	}
+	return err
+}

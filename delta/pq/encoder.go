@@ -1,0 +1,256 @@
+package pq
+
+import (
+	"math/bits"
+	"runtime"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"deltafs/delta/column"
+	"deltafs/delta/fault"
+	"deltafs/delta/schema"
+)
+
+// EncoderVersion changes whenever the same vectors would encode to other bytes.
+// The Snappy encoder differs between processor families.
+const EncoderVersion = "1-" + runtime.GOARCH
+
+const (
+	pageBytes       = 256 << 10
+	pageEntries     = 1 << 16
+	dictionaryBytes = 1 << 20
+	// probeValues are enough to tell that a dictionary will overflow.
+	probeValues = 1 << 15
+	// Vectors are taken in steps, so that no page grows far past pageBytes.
+	stepEntries = 8192
+	stepBytes   = 1 << 20
+)
+
+// Chunk is an encoded column chunk. Meta describes it once it is given a
+// place, by Relocate or Layout.Place.
+type Chunk struct {
+	Data  []byte
+	Meta  format.ColumnChunk
+	Stats column.Stats
+}
+
+// ChunkEncoder encodes one leaf's chunks, one after another, as version 1 pages
+// with checksums, compressed with Snappy, in the dictionary or plain encoding.
+// The same vectors always give the same bytes.
+type ChunkEncoder struct {
+	leaf     *schema.Leaf
+	layout   *Layout
+	toStored []uint8 // by canonical definition level
+	maxDef   uint8   // as stored
+
+	// The page being filled: its values are codes while coding, else plain.
+	// Booleans are always in codes.
+	entries  int
+	def, rep []uint8
+	codes    []int32
+	plain    []byte
+
+	coding, probed bool
+	dictionary     dictionary
+	source         *column.Values // the latest incoming dictionary
+	sourceLongest  int
+
+	stats *Stats
+	pages pageList
+	err   error
+}
+
+// NewChunkEncoder returns an encoder for a leaf, in options.Layout or else the canonical one.
+func NewChunkEncoder(leaf *schema.Leaf, options Options) *ChunkEncoder {
+	e := &ChunkEncoder{leaf: leaf, layout: options.Layout, toStored: make([]uint8, int(leaf.MaxDef)+1)}
+	if e.layout == nil {
+		e.layout = canonicalLayout(leaf)
+	}
+	fill(e.toStored, impossible)
+	for stored, level := range e.layout.toCanonical {
+		if level != impossible {
+			e.toStored[level], e.maxDef = uint8(stored), uint8(stored)
+		}
+	}
+	e.dictionary.storage = leaf.Storage
+	e.reset()
+	return e
+}
+
+func (e *ChunkEncoder) reset() {
+	e.coding, e.probed = e.leaf.Type.Kind != schema.Bool, false
+	e.stats, e.pages, e.source = NewStats(e.leaf), pageList{}, nil
+	e.dictionary.reset()
+}
+
+// Append adds whole rows. It fails if the layout can't hold one of them.
+func (e *ChunkEncoder) Append(v *column.Vector) error {
+	if e.err == nil {
+		e.err = e.append(v)
+	}
+	return e.err
+}
+
+func (e *ChunkEncoder) append(v *column.Vector) error {
+	w := getScratch()
+	defer w.release()
+	for lo := 0; lo < v.Len; {
+		hi := e.stepEnd(v, lo)
+		part := v
+		if hi-lo < v.Len {
+			part = v.Slice(lo, hi)
+		}
+		if err := e.appendLevels(part); err != nil {
+			return err
+		}
+		e.appendValues(w, part)
+		if e.coding {
+			e.reviewDictionary(w)
+		}
+		if size := max(len(e.plain), e.dictionary.values.Size()) + 5*e.entries; size > MaxPageSize {
+			return fault.New(fault.TooLarge, "a row holds more than %d MiB in column %q", MaxPageSize>>20, e.leaf.Name())
+		}
+		if len(e.plain) >= pageBytes || e.entries >= pageEntries {
+			e.flushPage(w)
+		}
+		lo = hi
+	}
+	return nil
+}
+
+// stepEnd returns the start of a row that is a bounded way past lo.
+func (e *ChunkEncoder) stepEnd(v *column.Vector, lo int) int {
+	n := min(v.Len-lo, stepEntries)
+	if e.leaf.Storage == schema.Bytes && v.Codes != nil {
+		if e.source != v.Values {
+			e.source, e.sourceLongest = v.Values, longest(v.Values)
+		}
+		n = min(n, 1+stepBytes/(1+e.sourceLongest))
+	} else if e.leaf.Storage == schema.Bytes {
+		for n > 1 && v.Values.Off[lo+n]-v.Values.Off[lo] > stepBytes {
+			n /= 2
+		}
+	}
+	hi := lo + n
+	for v.Rep != nil && hi < v.Len && v.Rep[hi] != 0 {
+		hi++
+	}
+	return hi
+}
+
+func (e *ChunkEncoder) appendLevels(v *column.Vector) error {
+	e.entries += v.Len
+	e.rep = append(e.rep, v.Rep...)
+	switch def := extend(&e.def, v.Len); {
+	case v.Def == nil:
+		fill(def, e.maxDef)
+	case e.maxDef == e.leaf.MaxDef && e.toStored[0] == 0 && len(e.layout.toCanonical) == len(e.toStored):
+		copy(def, v.Def)
+	default:
+		for i := range def {
+			if def[i] = e.toStored[v.Def[i]]; def[i] == impossible {
+				return fault.New(fault.Rejected, "column %q has a null where the Parquet layout allows none", e.leaf.Name())
+			}
+		}
+	}
+	return nil
+}
+
+func (e *ChunkEncoder) appendValues(w *scratch, v *column.Vector) {
+	values := v.Values
+	if v.Def != nil || v.Codes != nil {
+		slots := w.presentSlots(v)
+		e.stats.result.Nulls += int64(v.Len - len(slots))
+		if e.coding && v.Codes != nil {
+			e.dictionary.translate(w, v.Values, slots, extend(&e.codes, len(slots)))
+			return
+		}
+		values = w.gather(v.Values, e.leaf.Storage, slots)
+	}
+	switch {
+	case e.coding:
+		e.dictionary.intern(values, extend(&e.codes, values.Len()))
+	case e.leaf.Type.Kind == schema.Bool:
+		e.stats.addValues(values)
+		e.codes = append(e.codes, values.I32...)
+	default:
+		e.stats.addValues(values)
+		e.plain = e.layout.appendPlain(e.plain, values)
+	}
+}
+
+// reviewDictionary goes over to plain values if the dictionary is full, or is
+// sure to be: n random draws from d values repeat about n²/2d times.
+func (e *ChunkEncoder) reviewDictionary(w *scratch) {
+	d, n := &e.dictionary, len(e.codes)
+	full := d.values.Size() > dictionaryBytes
+	if !e.probed && n >= probeValues && e.pages.coded == 0 {
+		e.probed = true
+		room := dictionaryBytes / max(d.values.Size()/d.len(), 1)
+		full = full || 4*room*(n-d.len()) < n*n
+	}
+	if full {
+		e.stopCoding(w)
+	}
+}
+
+// stopCoding ends the dictionary, and drops it if it has saved nothing so far.
+func (e *ChunkEncoder) stopCoding(w *scratch) {
+	d, n := &e.dictionary, len(e.codes)
+	values := only(&d.values, d.storage)
+	e.stats.addValues(&values)
+	if size := values.Size(); e.pages.coded == 0 && (n == 0 || size*n/d.len() <= size+n*int(e.codeWidth())/8) {
+		e.plain, e.codes = e.layout.appendPlain(e.plain, w.gather(&values, d.storage, e.codes)), e.codes[:0]
+	} else {
+		e.flushPage(w)
+		w.page = e.layout.appendPlain(w.page[:0], &values)
+		e.pages.add(w, pageHeader{kind: format.DictionaryPage, values: d.len(), encoding: format.PlainDictionary})
+	}
+	e.coding = false
+	d.reset()
+}
+
+func (e *ChunkEncoder) codeWidth() uint { return uint(bits.Len(uint(max(e.dictionary.len()-1, 1)))) }
+
+// memory is the heap that the encoder holds.
+func (e *ChunkEncoder) memory() int {
+	return int(e.pages.stored) + cap(e.def) + cap(e.rep) + 4*cap(e.codes) + cap(e.plain) + e.dictionary.memory()
+}
+
+// size estimates what Finish would return.
+func (e *ChunkEncoder) size() int64 {
+	pending := len(e.plain) + e.dictionary.values.Size()
+	if e.coding && len(e.codes) > 0 {
+		pending += len(e.codes) * int(e.codeWidth()) / 8
+	}
+	return e.pages.stored + int64(pending)
+}
+
+// Finish returns the chunk of what was appended, and starts another. It repeats
+// any error from Append.
+func (e *ChunkEncoder) Finish() (Chunk, error) {
+	if e.err != nil {
+		return Chunk{}, e.err
+	}
+	pages, chunk := e.finish()
+	chunk.Data = make([]byte, 0, chunk.Meta.MetaData.TotalCompressedSize)
+	for _, page := range pages {
+		chunk.Data = append(chunk.Data, page...)
+	}
+	return chunk, nil
+}
+
+// finish is Finish without joining the pages.
+func (e *ChunkEncoder) finish() ([][]byte, Chunk) {
+	w := getScratch()
+	defer w.release()
+	if e.coding {
+		e.stopCoding(w)
+	}
+	e.flushPage(w)
+	defer e.reset()
+	stats := e.stats.Stats()
+	meta := e.pages.describe()
+	meta.Type, meta.PathInSchema, meta.Statistics = e.layout.Element.Type.V, e.layout.Path, e.layout.statistics(e.leaf, stats)
+	return e.pages.pages, Chunk{Meta: format.ColumnChunk{MetaData: meta}, Stats: stats}
+}

@@ -1,0 +1,138 @@
+package pq
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"deltafs/delta/column"
+	"deltafs/delta/column/columntest"
+	"deltafs/delta/schema"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func write(t testing.TB, s *schema.Schema, options Options, batches ...*column.Batch) ([]byte, Summary) {
+	t.Helper()
+	var out bytes.Buffer
+	w := NewWriter(&out, s, options)
+	for _, b := range batches {
+		if err := w.Write(b); err != nil {
+			t.Fatal(err)
+		}
+	}
+	summary := must(w.Close())
+	return out.Bytes(), summary
+}
+
+func bind(t testing.TB, data []byte, s *schema.Schema) *Binding {
+	t.Helper()
+	return must(must(Open(t.Context(), Bytes(data))).Bind(s, BindOptions{}))
+}
+
+func rowsOf(t testing.TB, b *Binding) (rows [][]any) {
+	t.Helper()
+	for g := range b.File.RowGroups() {
+		rows = append(rows, columntest.Collect(t, b.Read(t.Context(), g))...)
+	}
+	return rows
+}
+
+func sameRows(t testing.TB, want, got [][]any) {
+	t.Helper()
+	if len(want) != len(got) {
+		t.Fatalf("got %d rows, want %d", len(got), len(want))
+	}
+	for i := range want {
+		if fmt.Sprint(want[i]) != fmt.Sprint(got[i]) {
+			t.Fatalf("row %d: %s", i, cmp.Diff(want[i], got[i], cmpopts.EquateNaNs()))
+		}
+	}
+}
+
+// slowStats is the reference for statistics.
+func slowStats(batches []*column.Batch, leaf *schema.Leaf) column.Stats {
+	s := column.Stats{Min: column.Null, Max: column.Null}
+	for _, b := range batches {
+		v := b.Leaves[leaf.Index]
+		for i := range v.Len {
+			switch x := v.Value(i); {
+			case x.Null:
+				s.Nulls++
+			case leaf.Type.Kind.Floating() && column.Text(leaf.Type, x) == "NaN":
+				s.NaN = true
+			default:
+				if s.Min.Null || column.Compare(leaf.Type, x, s.Min) < 0 {
+					s.Min = x
+				}
+				if column.Compare(leaf.Type, x, s.Max) > 0 {
+					s.Max = x
+				}
+			}
+		}
+	}
+	return s
+}
+
+func sameStats(t testing.TB, leaf *schema.Leaf, want, got column.Stats) {
+	t.Helper()
+	if column.Compare(leaf.Type, want.Min, got.Min) != 0 || column.Compare(leaf.Type, want.Max, got.Max) != 0 ||
+		want.Nulls != got.Nulls || want.NaN != got.NaN {
+		t.Fatalf("%s %s: got %+v, want %+v", leaf.Name(), leaf.Type, got, want)
+	}
+}
+
+func TestRandomRowsSurviveWritingAndCopying(t *testing.T) {
+	for seed := range uint64(150) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		s := columntest.RandomSchema(rng)
+		var batches []*column.Batch
+		var want [][]any
+		for range 1 + rng.IntN(3) {
+			n := rng.IntN(200)
+			if seed%50 == 0 {
+				n = 9000
+			}
+			b := columntest.Random(rng, s, n)
+			batches, want = append(batches, b), append(want, columntest.Rows(b)...)
+		}
+		options := Options{RowGroupRows: int64(len(want)/(1+rng.IntN(3)) + 1)}
+		data, summary := write(t, s, options, batches...)
+		if again, _ := write(t, s, options, batches...); !bytes.Equal(data, again) {
+			t.Fatalf("seed %d: two writes differ", seed)
+		}
+		b := bind(t, data, s)
+		if !b.Exact() || summary.Size != int64(len(data)) || summary.Rows != int64(len(want)) {
+			t.Fatalf("seed %d: exact %v, summary %+v", seed, b.Exact(), summary)
+		}
+		sameRows(t, want, rowsOf(t, b))
+
+		var out bytes.Buffer
+		w := NewWriter(&out, s, Options{})
+		for g := range b.File.RowGroups() {
+			if err := w.CopyGroup(t.Context(), b, g); err != nil {
+				t.Fatal(err)
+			}
+		}
+		copied := must(w.Close())
+		sameRows(t, want, rowsOf(t, bind(t, out.Bytes(), s)))
+		for i, leaf := range s.Leaves {
+			stats, exact := NewStats(leaf), slowStats(batches, leaf)
+			for _, batch := range batches {
+				stats.Add(batch.Leaves[i])
+			}
+			for _, got := range []column.Stats{summary.Stats[i], copied.Stats[i], stats.Stats()} {
+				sameStats(t, leaf, exact, got)
+			}
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package pq
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"deltafs/delta/column"
+	"deltafs/delta/fault"
+)
+
+const (
+	batchBytes = 16 << 20 // wide rows come in shorter batches
+	// smallGroup is the size up to which a row group is fetched in one read.
+	smallGroup = 2 << 20
+	// readAhead is shared among the chunks of a larger one.
+	readAhead = 8 << 20
+)
+
+// Read yields the rows of row group g.
+func (b *Binding) Read(ctx context.Context, g int) column.Batches {
+	leaves := make([]int, len(b.leaves))
+	for i := range leaves {
+		leaves[i] = i
+	}
+	return b.ReadLeaves(ctx, g, leaves)
+}
+
+// ReadLeaves is Read with only the given wanted leaves set in each batch.
+func (b *Binding) ReadLeaves(ctx context.Context, g int, leaves []int) column.Batches {
+	return func(yield func(*column.Batch, error) bool) {
+		r := groupReader{Binding: b, group: g, left: b.File.GroupRows(g), leaves: make([]leafReader, len(leaves))}
+		defer r.release()
+		for i, leaf := range leaves {
+			r.leaves[i].leafPlan = &b.leaves[leaf]
+		}
+		for r.left > 0 {
+			if err := r.next(ctx); err != nil {
+				yield(nil, err)
+				return
+			}
+			if !yield(r.batch, nil) {
+				return
+			}
+		}
+	}
+}
+
+// groupReader reads the chunks of a row group in step.
+type groupReader struct {
+	*Binding
+	group  int
+	left   int64
+	leaves []leafReader
+	chunks []*chunkReader
+	whole  *buffer
+	step   int
+	batch  *column.Batch
+}
+
+func (r *groupReader) release() {
+	for _, c := range r.chunks {
+		c.release()
+	}
+	if r.whole != nil {
+		r.whole.release()
+	}
+}
+
+// open adds a reader of a stored leaf.
+func (r *groupReader) open(n *node, levelsOnly bool) *chunkReader {
+	meta := &r.File.Meta.RowGroups[r.group].Columns[n.leaf].MetaData
+	c := chunkReaders.Get().(*chunkReader)
+	c.node, c.levelsOnly, c.chunkLeft = n, levelsOnly, meta.NumValues
+	c.pages.src, c.pages.codec = r.File.src, meta.Codec
+	c.pages.next = chunkStart(meta)
+	c.pages.end = c.pages.next + meta.TotalCompressedSize
+	r.chunks = append(r.chunks, c)
+	return c
+}
+
+func (r *groupReader) start(ctx context.Context) error {
+	r.batch = &column.Batch{Schema: r.want, Leaves: make([]*column.Vector, len(r.want.Leaves))}
+	for i := range r.leaves {
+		if err := r.leaves[i].start(r); err != nil {
+			return err
+		}
+		r.batch.Leaves[r.leaves[i].leaf.Index] = &r.leaves[i].vector
+	}
+	if err := r.fetchIfSmall(ctx); err != nil {
+		return err
+	}
+	size := 1.0
+	for _, c := range r.chunks {
+		c.pages.readSize = min(max(readAhead/len(r.chunks), 32<<10), 256<<10)
+		if err := c.nextPage(ctx); err != nil {
+			return r.damaged(c.node, err)
+		}
+		// A consumer may well expand the codes of long values.
+		meta := &r.File.Meta.RowGroups[r.group].Columns[c.node.leaf].MetaData
+		entries := float64(meta.NumValues)
+		size += max(float64(meta.TotalUncompressedSize), 4*entries, float64(c.longest)*entries/16)
+	}
+	r.step = int(min(max(batchBytes*float64(r.left)/size, 1), column.BatchRows))
+	return nil
+}
+
+func (r *groupReader) fetchIfSmall(ctx context.Context) error {
+	var lo, hi, needed int64 = math.MaxInt64, 0, 0
+	for _, c := range r.chunks {
+		lo, hi, needed = min(lo, c.pages.next), max(hi, c.pages.end), needed+c.pages.end-c.pages.next
+	}
+	if len(r.chunks) < 2 || hi-lo > min(smallGroup, 2*needed+tailGuess) {
+		return nil
+	}
+	r.whole = getBuffer()
+	whole := r.whole.sized(int(hi - lo))
+	for _, c := range r.chunks {
+		c.pages.window, c.pages.next = whole[c.pages.next-lo:c.pages.end-lo], c.pages.end
+	}
+	return readFull(ctx, r.File.src, whole, lo)
+}
+
+func (r *groupReader) next(ctx context.Context) (err error) {
+	defer fault.Recover(&err, "a Parquet page")
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if r.batch == nil {
+		if err := r.start(ctx); err != nil {
+			return err
+		}
+	}
+	rows := int(min(int64(r.step), r.left))
+	for _, c := range r.chunks {
+		if err := c.read(ctx, rows, int64(rows) == r.left); err != nil {
+			return r.damaged(c.node, err)
+		}
+	}
+	for i := range r.leaves {
+		if err := r.leaves[i].finish(rows); err != nil {
+			return r.explain(&r.leaves[i], err)
+		}
+	}
+	r.batch.Rows, r.left = rows, r.left-int64(rows)
+	return nil
+}
+
+func (r *groupReader) damaged(n *node, err error) error {
+	if failed, ok := errors.AsType[sourceError](err); ok {
+		return failed.error
+	}
+	kind, ok := errors.AsType[fault.Kind](err)
+	if !ok {
+		kind = fault.Corrupt
+	}
+	return fault.New(kind, "column %q of Parquet row group %d can't be read: %w", n.path(), r.group, err)
+}
+
+// explain names the row, counted from 1 in the file, of a value that can't be read.
+func (r *groupReader) explain(l *leafReader, err error) error {
+	bad, ok := errors.AsType[*valueError](err)
+	if !ok {
+		return r.damaged(l.nodes[len(l.nodes)-1], err)
+	}
+	row := int64(l.rowOf(bad.index)) - r.left + 1
+	for g := range r.group + 1 {
+		row += r.File.GroupRows(g)
+	}
+	kind := r.misfit()
+	if errors.Is(err, errLegacyZone) {
+		kind = fault.Unsupported
+	}
+	return fault.New(kind, "row %d, column %q: expected %s, found %w", row, l.leaf.Name(), l.leaf.Type, bad.found)
+}
