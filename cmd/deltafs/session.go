@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"deltafs/delta"
+	"deltafs/delta/store"
+)
+
+// session is what one run of an operation works with: a terminal and a table of
+// its own, or a control file and its mount's table.
+type session struct {
+	location       string
+	stdout, stderr io.Writer
+	json           bool
+	message        string
+	retryFor       time.Duration
+	storeOptions   store.Options
+
+	// A mount sets these. Otherwise the table is opened on first use.
+	table  *delta.Table
+	inputs func(ctx context.Context, names []string, commit func(paths []string, txnID string) error) error
+
+	opened *store.Store
+	progressBar
+}
+
+const defaultRetryFor = 10 * time.Minute
+
+func (s *session) addCommitFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&s.message, "message", "m", "", "`TEXT` to keep with the commit, shown by history")
+	cmd.Flags().DurationVar(&s.retryFor, "retry-for", defaultRetryFor, "how long to keep trying while other writers commit first")
+}
+
+// openStore opens TABLE's storage, where there need not be a table yet.
+func (s *session) openStore(ctx context.Context) (*store.Store, error) {
+	if s.table != nil {
+		return s.table.Store(), nil
+	}
+	var err error
+	if s.opened == nil {
+		s.opened, err = store.Open(ctx, s.location, s.storeOptions)
+	}
+	return s.opened, err
+}
+
+// openTable opens TABLE. The session closes it.
+func (s *session) openTable(ctx context.Context) (*delta.Table, error) {
+	if s.table != nil {
+		return s.table, nil
+	}
+	st, err := s.openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.table, err = delta.Open(ctx, st, delta.Options{})
+	return s.table, err
+}
+
+// consume calls commit with the local paths of the inputs that the user named.
+// In a mount they are staged batches, which leave @staging exactly when a commit
+// with that txnID lands, so commit must put it in its CommitOptions.
+func (s *session) consume(ctx context.Context, names []string, commit func(paths []string, txnID string) error) error {
+	if s.inputs == nil {
+		return commit(names, "")
+	}
+	return s.inputs(ctx, names, commit)
+}
+
+func (s *session) close() {
+	if s.opened != nil {
+		_ = s.opened.Close() // everything written is already durable
+	}
+}
