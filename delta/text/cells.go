@@ -1,0 +1,303 @@
+package text
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"math"
+	"strconv"
+	"sync"
+	"unicode/utf8"
+
+	"deltafs/delta/column"
+	"deltafs/delta/fault"
+	"deltafs/delta/schema"
+)
+
+// cells is the text of each entry of a vector, laid out as column.Values is.
+type cells struct {
+	off   []uint32
+	data  []byte
+	codes []int32 // nil if there is a cell for each entry
+}
+
+func (c *cells) text(entry int) []byte {
+	if c.codes != nil {
+		entry = int(c.codes[entry])
+	}
+	return c.data[c.off[entry]:c.off[entry+1]]
+}
+
+func (c *cells) size() (size int) {
+	if c.codes == nil {
+		return int(c.off[len(c.off)-1] - c.off[0])
+	}
+	off := c.off
+	for _, code := range c.codes {
+		size += int(off[code+1] - off[code])
+	}
+	return size
+}
+
+// cellBuffer is reusable room for cells.
+type cellBuffer struct {
+	off   []uint32
+	data  []byte
+	codes []int32
+}
+
+func (b *cellBuffer) reset() { b.off, b.data = append(b.off[:0], 0), b.data[:0] }
+
+// end finishes a cell that was appended to b.data.
+func (b *cellBuffer) end(data []byte) { b.data, b.off = data, append(b.off, uint32(len(data))) }
+
+func (b *cellBuffer) cells() cells {
+	b.data = append(b.data, make([]byte, stride)...)
+	return cells{off: b.off, data: b.data}
+}
+
+// dictionaryCells is the text of a dictionary's values, then of null.
+type dictionaryCells struct {
+	sync.Mutex
+	values *column.Values
+	cells  cells // no offsets if some value, perhaps unused, can't be written
+}
+
+func (d *dictionaryCells) of(w *workspace, v *column.Vector, format Format) cells {
+	d.Lock()
+	defer d.Unlock()
+	if d.values != v.Values {
+		var buffer cellBuffer
+		d.values, d.cells = v.Values, cells{}
+		if err := buffer.fill(w, &column.Vector{Leaf: v.Leaf, Len: v.Values.Len(), Values: v.Values}, format); err == nil {
+			buffer.end(append(buffer.data, nullText(format)...))
+			d.cells = buffer.cells()
+		}
+	}
+	return d.cells
+}
+
+func nullText(format Format) string {
+	switch format {
+	case JSONL:
+		return "null"
+	case Sheet:
+		return "<c/>"
+	default:
+		return ""
+	}
+}
+
+func (e *Encoder) leafCells(w *workspace, buffer *cellBuffer, leaf int, v *column.Vector, format Format) (cells, error) {
+	if v.Codes != nil {
+		if c := e.dictionaries[leaf].of(w, v, format); c.off != nil {
+			if c.codes = v.Codes; v.Def != nil {
+				buffer.codes = append(buffer.codes[:0], v.Codes...)
+				for i, def := range v.Def {
+					if def < v.Leaf.MaxDef {
+						buffer.codes[i] = int32(len(c.off) - 2)
+					}
+				}
+				c.codes = buffer.codes
+			}
+			return c, nil
+		}
+		v = v.Flat()
+	}
+	if v.Leaf.Type.Kind == schema.String && format <= TSV && writtenAsStored(v, format.delimiter()) {
+		return cells{off: v.Values.Off[:v.Len+1], data: v.Values.Data}, nil
+	}
+	err := buffer.fill(w, v, format)
+	return buffer.cells(), err
+}
+
+// writtenAsStored reports, erring towards no, whether strings need no quotes and
+// nulls take no room.
+func writtenAsStored(v *column.Vector, delimiter byte) bool {
+	if v.Len == 0 {
+		return false
+	}
+	off, data := v.Values.Off[:v.Len+1], v.Values.Data
+	for i := range v.Len {
+		lo, hi := off[i], off[i+1]
+		if (lo == hi) != v.IsNull(i) || lo < hi && (data[lo] == ' ' || data[hi-1] == ' ') {
+			return false
+		}
+	}
+	return !mayNeedQuotes(data[off[0]:off[v.Len]], delimiter)
+}
+
+// mayNeedQuotes looks for a delimiter, quote or low control character.
+func mayNeedQuotes(text []byte, delimiter byte) bool {
+	var found uint64
+	for ; len(text) >= 8; text = text[8:] {
+		word := binary.LittleEndian.Uint64(text)
+		found |= equal(word, delimiter) | equal(word, '"') | below(word, '\r'+1)
+	}
+	for _, c := range text {
+		if c == delimiter || c == '"' || c <= '\r' {
+			return true
+		}
+	}
+	return found != 0
+}
+
+func needsQuotes(text []byte, delimiter byte) bool {
+	return len(text) == 0 || text[0] == ' ' || text[len(text)-1] == ' ' || mayNeedQuotes(text, delimiter)
+}
+
+func appendField(dst, text []byte, delimiter byte) []byte {
+	if needsQuotes(text, delimiter) {
+		return appendQuoted(dst, text)
+	}
+	return append(dst, text...)
+}
+
+func appendQuoted(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	for _, c := range text {
+		if dst = append(dst, c); c == '"' {
+			dst = append(dst, c)
+		}
+	}
+	return append(dst, '"')
+}
+
+// fill writes a cell for each entry of a vector that has no dictionary.
+func (b *cellBuffer) fill(w *workspace, v *column.Vector, format Format) error {
+	b.reset()
+	write := plainWriter(w, v)
+	switch format {
+	case JSONL:
+		write = jsonWriter(write, v)
+	case Sheet:
+		write = sheetWriter(write, v)
+	default:
+		write = delimitedWriter(write, v, format.delimiter())
+	}
+	null := nullText(format)
+	for i := range v.Len {
+		if v.IsNull(i) {
+			b.end(append(b.data, null...))
+		} else {
+			b.end(write(b.data, i))
+		}
+	}
+	if len(b.data) > math.MaxUint32-stride {
+		return errTooMuchText
+	}
+	if v.Leaf.Type.Kind == schema.String && format > TSV && !utf8.Valid(b.data) {
+		return fault.New(fault.Unsupported, "a string is not UTF-8, which this format can't hold; use .parquet or .csv")
+	}
+	if format == Sheet && textual(v.Leaf.Type) {
+		return checkSheetCells(v)
+	}
+	return nil
+}
+
+var errTooMuchText = fault.New(fault.TooLarge, "a few rows make more than 4 GiB of text; use .parquet")
+
+// A writer appends the text of the value in one slot.
+type writer func(dst []byte, slot int) []byte
+
+// plainWriter writes values as column.AppendText does, but binary in base64.
+func plainWriter(w *workspace, v *column.Vector) writer {
+	t, values := v.Leaf.Type, v.Values
+	switch {
+	case t.Kind == schema.String:
+		return func(dst []byte, i int) []byte { return append(dst, values.Bytes(i)...) }
+	case t.Kind == schema.Binary:
+		return func(dst []byte, i int) []byte { return base64.StdEncoding.AppendEncode(dst, values.Bytes(i)) }
+	case v.Leaf.Storage == schema.Bytes:
+		return func(dst []byte, i int) []byte {
+			if len(values.Bytes(i)) != 16 { // a dictionary's slot for nulls
+				return dst
+			}
+			return column.AppendDecimal(dst, column.Int128From(values.Bytes(i)), t.Scale)
+		}
+	case t.Kind == schema.Decimal:
+		return func(dst []byte, i int) []byte {
+			return column.AppendDecimal(dst, column.Int128Of(fixedAt(v, i)), t.Scale)
+		}
+	case t.Kind.Integer():
+		return func(dst []byte, i int) []byte { return strconv.AppendInt(dst, fixedAt(v, i), 10) }
+	case t.Kind == schema.Date:
+		return func(dst []byte, i int) []byte { return w.dates.append(dst, int64(values.I32[i])) }
+	case t.Kind == schema.Timestamp, t.Kind == schema.TimestampNTZ:
+		zoned := t.Kind == schema.Timestamp
+		return func(dst []byte, i int) []byte {
+			days, ofDay := column.SplitMicros(values.I64[i])
+			if dst = column.AppendClock(append(w.dates.append(dst, days), 'T'), ofDay); zoned {
+				dst = append(dst, 'Z')
+			}
+			return dst
+		}
+	default:
+		return func(dst []byte, i int) []byte { return column.AppendText(dst, t, column.Value{Int: fixedAt(v, i)}) }
+	}
+}
+
+func fixedAt(v *column.Vector, slot int) int64 {
+	if v.Leaf.Storage == schema.I64 {
+		return v.Values.I64[slot]
+	}
+	return int64(v.Values.I32[slot])
+}
+
+func finiteAt(v *column.Vector, slot int) bool {
+	f := column.Value{Int: fixedAt(v, slot)}.Float(v.Leaf.Type.Kind)
+	return !math.IsNaN(f) && !math.IsInf(f, 0)
+}
+
+// dateCache remembers the text of recent dates with four-digit years.
+type dateCache [1024]struct {
+	days int64
+	text [10]byte
+}
+
+func (c *dateCache) append(dst []byte, days int64) []byte {
+	known := &c[uint64(days)%uint64(len(c))]
+	if known.days == days && known.text[0] != 0 {
+		t := &known.text
+		return append(dst, t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9])
+	}
+	start := len(dst)
+	if dst = column.AppendDate(dst, days); len(dst)-start == len(known.text) {
+		known.days, known.text = days, [10]byte(dst[start:])
+	}
+	return dst
+}
+
+func delimitedWriter(plain writer, v *column.Vector, delimiter byte) writer {
+	switch v.Leaf.Type.Kind {
+	case schema.String:
+		return func(dst []byte, i int) []byte { return appendField(dst, v.Values.Bytes(i), delimiter) }
+	case schema.Binary:
+		return func(dst []byte, i int) []byte {
+			if len(v.Values.Bytes(i)) == 0 {
+				return append(dst, `""`...)
+			}
+			return plain(dst, i)
+		}
+	default:
+		return plain
+	}
+}
+
+func jsonWriter(plain writer, v *column.Vector) writer {
+	quoted := func(dst []byte, i int) []byte { return append(plain(append(dst, '"'), i), '"') }
+	switch v.Leaf.Type.Kind {
+	case schema.String:
+		return func(dst []byte, i int) []byte { return appendJSONString(dst, v.Values.Bytes(i)) }
+	case schema.Binary, schema.Date, schema.Timestamp, schema.TimestampNTZ:
+		return quoted
+	case schema.Float, schema.Double:
+		return func(dst []byte, i int) []byte {
+			if finiteAt(v, i) {
+				return plain(dst, i)
+			}
+			return quoted(dst, i)
+		}
+	default:
+		return plain
+	}
+}

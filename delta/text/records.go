@@ -1,0 +1,171 @@
+package text
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
+
+// dialect is how a delimited file separates its fields.
+type dialect struct {
+	delimiter byte
+	quoting   Quoting
+	padded    bool // spaces before a field are not part of it
+}
+
+// closingQuote returns the quote that ends the field opened at data[open], or -1,
+// and whether the field holds escapes.
+func (d dialect) closingQuote(data []byte, open int) (end int, escaped bool) {
+	for i := open + 1; i < len(data); i += 2 {
+		var n int
+		if d.quoting == BackslashQuotes {
+			n = bytes.IndexAny(data[i:], `"\`)
+		} else {
+			n = bytes.IndexByte(data[i:], '"')
+		}
+		if n < 0 {
+			break
+		}
+		i += n
+		if data[i] == '"' && (i+1 == len(data) || data[i+1] != '"') {
+			return i, escaped
+		}
+		escaped = true
+	}
+	return -1, escaped
+}
+
+// opensField reports whether the quote at data[i] starts a field. Elsewhere it is
+// an ordinary character, as in `5" disk`.
+func (d dialect) opensField(data []byte, i int) bool {
+	for d.padded && i > 0 && data[i-1] == ' ' {
+		i--
+	}
+	return i == 0 || d.endsField(data[i-1])
+}
+
+func (d dialect) endsField(c byte) bool { return c == d.delimiter || c == '\n' || c == '\r' }
+
+// recordsEnd returns the end of the last line break outside quotes, or 0.
+func (d dialect) recordsEnd(data []byte) (end int) {
+	for from := 0; from < len(data); {
+		n := bytes.IndexByte(data[from:], '"')
+		if n < 0 || d.quoting == NoQuotes {
+			return max(end, linesEnd(data, from, len(data)))
+		}
+		quote := from + n
+		end = max(end, linesEnd(data, from, quote))
+		if d.opensField(data, quote) {
+			if quote, _ = d.closingQuote(data, quote); quote < 0 {
+				break
+			}
+		}
+		from = quote + 1
+	}
+	return end
+}
+
+// span is a field's text in a block, without its quotes.
+type span struct{ lo, hi uint32 }
+
+func (s span) empty() bool { return s.lo == s.hi }
+
+// records splits a block into fields, undoing escapes in place.
+type records struct {
+	dialect
+	data []byte
+	pos  int
+	line int // line breaks before pos
+}
+
+func (r *records) more() bool { return r.pos < len(r.data) }
+
+func (r *records) text(s span) []byte { return r.data[s.lo:s.hi] }
+
+func (r *records) quoted(s span) bool { return s.lo > 0 && r.data[s.lo-1] == '"' }
+
+// A word is eight bytes tested at once. In the result of below, the lowest byte
+// with its high bit set is the first that is less than c.
+const eachByte = 0x0101010101010101
+
+func below(word uint64, c byte) uint64 {
+	return (word - eachByte*uint64(c)) &^ word & (eachByte * 0x80)
+}
+
+func equal(word uint64, c byte) uint64 { return below(word^(eachByte*uint64(c)), 1) }
+
+// next appends the fields of one record.
+func (r *records) next(fields []span) ([]span, error) {
+	data, pos, delimiter := r.data, r.pos, r.delimiter
+	for {
+		for r.padded && pos < len(data) && data[pos] == ' ' {
+			pos++
+		}
+		field := span{lo: uint32(pos)}
+		if pos < len(data) && data[pos] == '"' && r.quoting != NoQuotes {
+			var err error
+			if field, pos, err = r.quotedField(pos); err != nil {
+				return fields, err
+			}
+		} else {
+			for pos+8 <= len(data) {
+				word := binary.LittleEndian.Uint64(data[pos:])
+				if found := equal(word, delimiter) | below(word, '\r'+1); found != 0 {
+					pos += bits.TrailingZeros64(found) / 8
+					break
+				}
+				pos += 8
+			}
+			for pos < len(data) && !r.endsField(data[pos]) {
+				pos++
+			}
+			field.hi = uint32(pos)
+		}
+		fields = append(fields, field)
+		if pos == len(data) || data[pos] != delimiter {
+			break
+		}
+		pos++
+	}
+	if pos+1 < len(data) && data[pos] == '\r' && data[pos+1] == '\n' {
+		pos++
+	}
+	r.pos = min(pos+1, len(data))
+	r.line++
+	return fields, nil
+}
+
+// quotedField reads the field opened at data[open], and returns where it ends.
+func (r *records) quotedField(open int) (field span, pos int, err error) {
+	end, escaped := r.closingQuote(r.data, open)
+	if end < 0 {
+		return field, 0, reject("a quote is never closed; if quotes are ordinary characters here, pass --quoting none")
+	}
+	for pos = end + 1; pos < len(r.data) && r.data[pos] == ' '; {
+		pos++
+	}
+	if pos < len(r.data) && !r.endsField(r.data[pos]) {
+		return field, 0, reject(`text follows the closing quote of %.60q; pass --quoting backslash if quotes are escaped as \", `+
+			"or --quoting none if they are ordinary characters", r.data[open:pos+1])
+	}
+	text := r.data[open+1 : end]
+	if bytes.IndexByte(text, '\n') >= 0 || bytes.IndexByte(text, '\r') >= 0 {
+		r.line += lineBreaks(text)
+	}
+	if escaped {
+		text = r.unescape(text)
+	}
+	return span{uint32(open + 1), uint32(open + 1 + len(text))}, pos, nil
+}
+
+func (d dialect) unescape(text []byte) []byte {
+	out := text[:0]
+	for i := 0; i < len(text); i++ {
+		backslash := text[i] == '\\' && d.quoting == BackslashQuotes && (text[i+1] == '"' || text[i+1] == '\\')
+		if backslash || text[i] == '"' {
+			i++
+		}
+		out = append(out, text[i])
+	}
+	return out
+}
