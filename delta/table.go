@@ -23,6 +23,8 @@ type Table struct {
 	store  *store.Store
 	opener store.Opener
 
+	committers committers
+
 	listTurn  gate // held while changing the listing
 	refreshes atomic.Uint64
 	refreshed uint64 // the number of the last refresh that succeeded; guarded by listTurn

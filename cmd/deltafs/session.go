@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"deltafs/delta"
+	"deltafs/delta/fault"
 	"deltafs/delta/store"
 )
 
@@ -29,11 +32,15 @@ type session struct {
 	progressBar
 }
 
-const defaultRetryFor = 10 * time.Minute
-
 func (s *session) addCommitFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&s.message, "message", "m", "", "`TEXT` to keep with the commit, shown by history")
-	cmd.Flags().DurationVar(&s.retryFor, "retry-for", defaultRetryFor, "how long to keep trying while other writers commit first")
+	cmd.Flags().DurationVar(&s.retryFor, "retry-for", delta.DefaultRetryFor, "how long to keep trying while other writers commit first")
+}
+
+// commitOptions holds the flags that every command that commits has.
+func (s *session) commitOptions() delta.CommitOptions {
+	// To the user zero means no retries; to the library, the default.
+	return delta.CommitOptions{Message: s.message, RetryFor: cmp.Or(s.retryFor, -1)}
 }
 
 // openStore opens TABLE's storage, where there need not be a table yet.
@@ -57,8 +64,15 @@ func (s *session) openTable(ctx context.Context) (*delta.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.table, err = delta.Open(ctx, st, delta.Options{})
-	return s.table, err
+	if s.table, err = delta.Open(ctx, st, delta.Options{}); err != nil {
+		return nil, err
+	}
+	s.table.OnCommit(func(committed *delta.Snapshot) {
+		if err := committed.Table.CheckpointIfDue(ctx, committed); err != nil {
+			fmt.Fprintf(s.stderr, "deltafs: version %d is committed, but its checkpoint failed: %s\n", committed.Version, fault.Printable(err.Error()))
+		}
+	})
+	return s.table, nil
 }
 
 // consume calls commit with the local paths of the inputs that the user named.
