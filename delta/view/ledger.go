@@ -25,9 +25,8 @@ type mark struct {
 
 // ledger cancels marks of two sides against each other, in bounded memory.
 //
-// The nth mark of a fingerprint on one side cancels the nth on the other. So what
-// is left depends only on the order within each side, and not on the random hash
-// keys, on how the sides interleave, or on when the ledger spills.
+// Which of several equal rows are left depends only on the order of entry, and
+// never on the random hash keys. So the same difference always has the same bytes.
 type ledger struct {
 	secondSide uint64 // the lowest place of the second side
 	capacity   int

@@ -32,7 +32,7 @@ type contender struct {
 }
 
 // subtract cancels equal rows of two views of one schema, one for one, and
-// returns what is left of each. Of equal rows, the last ones are left.
+// returns what is left of each.
 func subtract(ctx context.Context, a, b *View) (restA, restB []File, err error) {
 	views := [2]*View{a, b}
 	sides, rest, err := contenders(ctx, views)
