@@ -1,0 +1,166 @@
+// Package write turns rows into a table's data files, and input files into
+// commits. Every operation that adds rows does so through a Sink.
+package write
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"sync"
+
+	"deltafs/delta"
+	"deltafs/delta/column"
+	"deltafs/delta/pq"
+)
+
+// Defaults for SinkOptions.
+const (
+	DefaultTargetSize = 512 << 20
+	DefaultMemory     = 160 << 20
+)
+
+// maxUploads bounds the files that one Sink finishes at a time.
+const maxUploads = 8
+
+// SinkOptions says what kind of files to write.
+type SinkOptions struct {
+	// TargetSize is the size at which a partition's next file starts. Zero
+	// means the table's delta.targetFileSize, or else DefaultTargetSize.
+	TargetSize int64
+	// Memory bounds the rows held at once, in bytes. Zero means DefaultMemory.
+	Memory int64
+	// SpillDir takes what doesn't fit in Memory. Empty means the system's temporary directory.
+	SpillDir string
+	// Parquet tunes the encoding.
+	Parquet pq.Options
+
+	// DataChange marks the files as new rows, rather than old ones rearranged.
+	DataChange bool
+	// ChangeData writes change data files. Batches end with ChangeTypeColumn.
+	ChangeData bool
+	// RowIDs keeps the identity of rewritten rows. Batches end with two Long
+	// columns, the row id and the row commit version, null for a new value.
+	RowIDs bool
+}
+
+// Sink splits rows by partition into new data files with statistics, encoding
+// on every core. A partition's rows keep their order. It doesn't check the
+// table's Rules. Its methods are safe for concurrent use.
+type Sink struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	layout *layout
+
+	opts        SinkOptions
+	activeFiles int   // how many files the memory can feed at once
+	laneBytes   int64 // how much a lane gathers before it delivers
+	hold        bool  // files wait on local disk until they are complete
+	uploads     chan struct{}
+
+	logicalRows, storedRows *builderPool
+
+	mu   sync.Mutex
+	pass *pass
+	err  error
+
+	done struct {
+		sync.Mutex
+		adds []delta.Add
+	}
+}
+
+// NewSink returns a sink for batches in target's schema, partition columns
+// included. It must end with Close or Abort.
+func NewSink(ctx context.Context, target *delta.Snapshot, opts SinkOptions) *Sink {
+	opts.TargetSize = cmp.Or(opts.TargetSize, target.Config.TargetFileSize, DefaultTargetSize)
+	opts.Memory = cmp.Or(opts.Memory, DefaultMemory)
+	s := &Sink{opts: opts, uploads: make(chan struct{}, maxUploads)}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	if s.layout, s.err = newLayout(target, opts); s.err != nil {
+		return s
+	}
+	s.activeFiles = int(min(max(opts.Memory/int64(leafBytes*len(s.layout.logical.Leaves)), 2), maxOpenFiles))
+	s.laneBytes = min(maxLaneBytes, opts.Memory/2/(maxOpenFiles+2*maxBuckets))
+	s.hold = len(target.PartitionColumns) > 0 && !target.Table.Store().IsLocal()
+	s.logicalRows, s.storedRows = newBuilderPool(s.layout.logical), newBuilderPool(s.layout.stored)
+	s.pass = s.newPass()
+	return s
+}
+
+// Write copies b's rows. After an error, the sink takes no more.
+func (s *Sink) Write(b *column.Batch) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil || b.Rows == 0 {
+		return s.err
+	}
+	if want := len(s.layout.logical.Leaves); len(b.Leaves) != want {
+		s.err = fmt.Errorf("write: a batch has %d leaves, not the %d of its table", len(b.Leaves), want)
+	} else {
+		s.err = s.pass.write(b)
+	}
+	return s.err
+}
+
+// Close finishes the files, and returns their actions once they are durable.
+// If it fails, no file is left.
+func (s *Sink) Close() ([]delta.Add, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = s.pass.finish()
+	}
+	if err := s.err; err != nil {
+		s.discard()
+		return nil, err
+	}
+	s.stop()
+	slices.SortFunc(s.done.adds, func(a, b delta.Add) int {
+		return cmp.Compare(path.Base(string(a.Path)), path.Base(string(b.Path)))
+	})
+	return slices.Clone(s.done.adds), nil
+}
+
+// Abort deletes every file that the sink wrote, even after Close: call it when
+// the commit fails, unless with fault.Unknown, and never after one that succeeded.
+func (s *Sink) Abort() {
+	s.cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.discard()
+}
+
+func (s *Sink) stop() {
+	s.cancel()
+	if s.pass != nil {
+		s.pass.release()
+		s.pass = nil
+	}
+	s.err = cmp.Or(s.err, errClosed)
+}
+
+func (s *Sink) discard() {
+	s.stop()
+	if len(s.done.adds) > 0 {
+		Discard(s.ctx, s.layout.target.Table.Store(), s.done.adds)
+		s.done.adds = nil
+	}
+}
+
+var errClosed = errors.New("write: the sink is closed")
+
+func (s *Sink) closeFile(f *File) error {
+	s.uploads <- struct{}{}
+	add, err := f.Close()
+	<-s.uploads
+	if err != nil {
+		return err
+	}
+	s.done.Lock()
+	defer s.done.Unlock()
+	s.done.adds = append(s.done.adds, add)
+	return nil
+}
