@@ -30,7 +30,7 @@ type HistoryEntry struct {
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Metrics    map[string]string `json:"metrics,omitempty"`
 
-	// Recoverable says whether the version can still be read. History leaves it nil: see Table.Recoverable.
+	// Recoverable says whether the version can still be read. History leaves it nil: see vacuum.Recoverable.
 	Recoverable *bool `json:"recoverable,omitempty"`
 	// Error says why the commit can't be read.
 	Error string `json:"error,omitempty"`

@@ -41,21 +41,6 @@ func (c *checkpoint) size() (size int64) {
 	return size
 }
 
-// lastCheckpoint is the content of _last_checkpoint.
-type lastCheckpoint struct {
-	Version       int64           `json:"version"`
-	Size          int64           `json:"size"`
-	SizeInBytes   int64           `json:"sizeInBytes"`
-	NumOfAddFiles int64           `json:"numOfAddFiles"`
-	V2Checkpoint  *v2CheckpointAt `json:"v2Checkpoint,omitempty"`
-}
-
-type v2CheckpointAt struct {
-	Path             string `json:"path"`
-	SizeInBytes      int64  `json:"sizeInBytes"`
-	ModificationTime int64  `json:"modificationTime"`
-}
-
 // checkpointHint returns the version in _last_checkpoint, or -1 if that is absent or damaged.
 func checkpointHint(ctx context.Context, s *store.Store) (int64, error) {
 	data, err := s.ReadAll(ctx, lastCheckpointKey)

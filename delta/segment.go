@@ -132,7 +132,7 @@ type change struct {
 	table    Commit // only the actions that concern no file
 	segments []*segment
 	removes  []removal
-	sidecars []sidecar
+	sidecars []store.Object
 }
 
 // A removal keeps its place among the adds: as in Spark, should a commit both
@@ -154,17 +154,23 @@ func scanChange(r io.Reader) (*change, error) {
 		case "remove":
 			err = f.decode(d, false, false)
 			c.removes = append(c.removes, removal{fileID(store.URI(f.path), f.dv), len(b.paths)})
-		case "sidecar":
-			var s *sidecar
-			s, err = decodeStruct[sidecar](d)
-			c.sidecars = append(c.sidecars, *s)
 		default:
-			err = c.table.decodeTableAction(d, name)
+			err = c.decodeAction(d, name)
 		}
 		return err
 	})
 	c.segments = []*segment{b.finish()}
 	return c, err
+}
+
+// decodeAction reads an action that concerns no data file.
+func (c *change) decodeAction(d *jx.Decoder, name []byte) error {
+	if string(name) != "sidecar" {
+		return c.table.decodeTableAction(d, name)
+	}
+	s, err := decodeStruct[sidecar](d)
+	c.sidecars = append(c.sidecars, sidecarObject(*s))
+	return err
 }
 
 // changeOf is scanChange for a commit that is already in memory.

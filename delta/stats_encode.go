@@ -77,7 +77,7 @@ func (d *Definition) EncodeStats(rows int64, stats []column.Stats) string {
 			t, leaf := n.leaf.Type, stats[n.dataLeaf]
 			if value, ok := safeBound(t, leaf, of, max(d.Config.stringPrefix, 1)); ok {
 				e.field(n.name)
-				encodeBound(out, t, value)
+				encodePrimitive(out, t, value)
 			}
 		}
 	}
@@ -198,7 +198,7 @@ func cutString(text string, of side, prefix int) (string, bool) {
 	return text, true
 }
 
-func encodeBound(out *jx.Encoder, t schema.Type, value column.Value) {
+func encodePrimitive(out *jx.Encoder, t schema.Type, value column.Value) {
 	var scratch [64]byte
 	switch text := column.AppendText(scratch[:0], t, value); t.Kind {
 	case schema.Timestamp, schema.TimestampNTZ:

@@ -216,7 +216,7 @@ func (t *Table) wholeListing(ctx context.Context) (*listing, error) {
 }
 
 // noteCheckpoint adds to the listing the checkpoint of a version that refreshes have already passed.
-func (t *Table) noteCheckpoint(ctx context.Context, version int64, key store.Key) error {
+func (t *Table) noteCheckpoint(ctx context.Context, version int64) error {
 	if err := t.listTurn.enter(ctx); err != nil {
 		return err
 	}
@@ -225,7 +225,7 @@ func (t *Table) noteCheckpoint(ctx context.Context, version int64, key store.Key
 	if l == nil || version < 0 || version > l.latest || l.hasCheckpoint(version) {
 		return nil
 	}
-	o, err := t.store.Stat(ctx, key)
+	o, err := t.store.Stat(ctx, versionPrefix(version)+classicSuffix)
 	objects := []store.Object{o}
 	if errors.Is(err, fault.NotFound) {
 		objects, err = listFrom(ctx, t.store, version)

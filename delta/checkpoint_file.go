@@ -1,0 +1,194 @@
+package delta
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-faster/jx"
+
+	"deltafs/delta/fault"
+	"deltafs/delta/pq"
+	"deltafs/delta/schema"
+	"deltafs/delta/store"
+)
+
+// MaxCheckpointRows is the most actions that one file of a checkpoint may hold.
+const MaxCheckpointRows = 200_000_000
+
+// A parquetPart is an open Parquet file of a checkpoint, or a sidecar.
+type parquetPart struct {
+	*pq.Binding
+}
+
+var addLeaves, removeLeaves = fileLeavesOf(actionSchema, "add"), fileLeavesOf(actionSchema, "remove")
+
+func isJSON(o store.Object) bool { return strings.HasSuffix(string(o.Key), ".json") }
+
+// withPart opens a Parquet file of a checkpoint for use, and names it in any error.
+func (t *Table) withPart(ctx context.Context, o store.Object, use func(*parquetPart) error) (err error) {
+	defer func() {
+		if errors.Is(err, fault.Rejected) || errors.Is(err, fault.Unsupported) {
+			err = fault.New(fault.Corrupt, "%v", err)
+		}
+		if err != nil {
+			err = fmt.Errorf("checkpoint %s: %w", o.Key, err)
+		}
+	}()
+	r, err := t.opener(ctx, t.store, o.Key, o.Size, o.ModTime.UnixMilli())
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	file, err := pq.Open(ctx, r)
+	if err != nil {
+		return err
+	}
+	if file.Rows() > MaxCheckpointRows {
+		return fault.New(fault.TooLarge, "its %d rows are over the limit of %d", file.Rows(), MaxCheckpointRows)
+	}
+	binding, err := file.Bind(actionSchema, pq.BindOptions{})
+	if err != nil {
+		return err
+	}
+	return use(&parquetPart{binding})
+}
+
+// sidecarObject locates a sidecar, which must lie in the table's own directory for them.
+func sidecarObject(s sidecar) store.Object {
+	return store.Object{
+		Key:  sidecarDir + "/" + store.Key(path.Base(canonicalPath(string(s.Path)))),
+		Size: cmp.Or(s.SizeInBytes, -1), ModTime: timeOf(s.ModificationTime),
+	}
+}
+
+// count returns how many values a field has in a row group according to the footer, or -1.
+func count(b *pq.Binding, group int, field leafRange) int64 {
+	if b.Leaf(field.lo).Stored < 0 {
+		return 0
+	}
+	if nulls := b.Stats(group, field.lo).Nulls; nulls >= 0 {
+		return b.File.GroupRows(group) - nulls
+	}
+	return -1
+}
+
+// eachRow calls visit with each row of a group, having read only the given fields.
+// visit may end the reading with errEnough.
+func eachRow(ctx context.Context, b *pq.Binding, group int, r *rowReader, fields []leafRange, visit func(row int) error) (err error) {
+	defer fault.Recover(&err, "a row group")
+	for batch, err := range b.ReadLeaves(ctx, group, leafList(fields...)) {
+		if err != nil {
+			return err
+		}
+		r.reset(batch)
+		for row := range batch.Rows {
+			if err := visit(row); errors.Is(err, errEnough) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// tableActions adds to c the named actions, which must concern no data file.
+func (p *parquetPart) tableActions(ctx context.Context, c *change, names ...string) error {
+	var r rowReader
+	for _, name := range names {
+		action := leavesUnder(actionSchema, name)
+		for group := range p.File.RowGroups() {
+			left := count(p.Binding, group, action)
+			if left == 0 {
+				continue
+			}
+			err := eachRow(ctx, p.Binding, group, &r, []leafRange{action}, func(row int) error {
+				if r.vector(action, row) == nil {
+					return nil
+				}
+				if err := c.decodeAction(jx.DecodeBytes(r.spell(action, 0, row)), []byte(name)); err != nil {
+					return fault.New(fault.Corrupt, "its %s action is damaged: %w", name, err)
+				}
+				if left--; left == 0 {
+					return errEnough
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// eachRemove visits the remove actions of a row group.
+func (p *parquetPart) eachRemove(ctx context.Context, group int, visit func(*fileAction) error) error {
+	if count(p.Binding, group, removeLeaves.path) == 0 {
+		return nil
+	}
+	var r rowReader
+	var f fileAction
+	return eachRow(ctx, p.Binding, group, &r, []leafRange{removeLeaves.all}, func(row int) error {
+		if !r.file(removeLeaves, row, &f) {
+			return nil
+		}
+		return visit(&f)
+	})
+}
+
+// eachAdd visits every row of a group, with nil for one that isn't an add.
+// Statistics come as JSON, even where the checkpoint has them only parsed.
+func (p *parquetPart) eachAdd(ctx context.Context, group int, withPartition bool, visit func(*fileAction) error) error {
+	adds := count(p.Binding, group, addLeaves.path)
+	if adds == 0 {
+		return nil
+	}
+	b, at := p.Binding, addLeaves
+	if adds < 0 || count(b, group, at.stats) != adds {
+		var err error
+		if b, err = p.bindParsedStats(); err != nil {
+			return err
+		}
+		at = fileLeavesOf(b.Schema(), "add")
+	}
+	fields := []leafRange{at.path, at.size, at.modTime, at.tags, at.parsedStats}
+	if withPartition {
+		fields = append(fields, at.partitionValues)
+	}
+	for _, field := range []leafRange{at.stats, at.dv, at.baseRowID, at.commitVersion, at.clusteringProvider} {
+		if count(b, group, field) != 0 {
+			fields = append(fields, field)
+		}
+	}
+	var r rowReader
+	var f fileAction
+	return eachRow(ctx, b, group, &r, fields, func(row int) error {
+		if !r.file(at, row, &f) {
+			return visit(nil)
+		}
+		return visit(&f)
+	})
+}
+
+// bindParsedStats takes their types from the file, since the table's may have changed since.
+func (p *parquetPart) bindParsedStats() (*pq.Binding, error) {
+	stats := []schema.Field{primitiveField("numRecords", schema.Of(schema.Long))}
+	if stored, err := p.File.Schema(); err == nil && stored.Index("add") >= 0 {
+		add := stored.Fields[stored.Index("add")].Type.Fields
+		i := slices.IndexFunc(add, func(f schema.Field) bool { return f.Name == parsedStatsField })
+		if i < 0 {
+			return p.Binding, nil
+		}
+		stats = spellable(add[i].Type.Fields)
+	}
+	if stats == nil {
+		return p.Binding, nil
+	}
+	return p.File.Bind(withAddFields(structField(parsedStatsField, stats)), pq.BindOptions{})
+}

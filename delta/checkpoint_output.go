@@ -1,0 +1,99 @@
+package delta
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/go-faster/jx"
+
+	"deltafs/delta/pq"
+	"deltafs/delta/schema"
+)
+
+// An actionFile is a Parquet file of actions being made in memory. One batch is
+// encoded while the next is gathered.
+type actionFile struct {
+	schema   *schema.Schema
+	data     bytes.Buffer
+	writer   *pq.Writer
+	rows     int64
+	builders []*actionBuilder
+	encoding chan error // holds the result of the batch in flight, or nil
+}
+
+type actionBuilder struct {
+	action         string
+	filling, spare *rowBuilder
+}
+
+func newActionFile(s *schema.Schema) *actionFile {
+	f := &actionFile{schema: s, encoding: make(chan error, 1)}
+	f.writer = pq.NewWriter(&f.data, s, pq.Options{RowGroupRows: checkpointGroupRows})
+	f.encoding <- nil
+	return f
+}
+
+// put has fill add one row of an action.
+func (f *actionFile) put(action string, fill func(*rowBuilder) error) error {
+	i := 0
+	for i < len(f.builders) && f.builders[i].action != action {
+		i++
+	}
+	if i == len(f.builders) {
+		f.builders = append(f.builders, &actionBuilder{action, newRowBuilder(f.schema, action), newRowBuilder(f.schema, action)})
+	}
+	f.rows++
+	if err := fill(f.builders[i].filling); err != nil || !f.builders[i].filling.full() {
+		return err
+	}
+	return f.send(f.builders[i])
+}
+
+// putAction adds an action by its JSON tags.
+func (f *actionFile) putAction(name string, action any) error {
+	text, err := json.Marshal(action)
+	if err != nil {
+		return err
+	}
+	return f.put(name, func(b *rowBuilder) error {
+		err := b.putJSON(jx.DecodeBytes(text), b.action.lo, 0)
+		b.rows++
+		return err
+	})
+}
+
+func (f *actionFile) send(b *actionBuilder) error {
+	if err := f.wait(); err != nil || b.filling.rows == 0 {
+		return err
+	}
+	<-f.encoding
+	full := b.filling
+	b.filling, b.spare = b.spare, full
+	b.filling.reset()
+	go func() { f.encoding <- f.writer.Write(full.batch()) }()
+	return nil
+}
+
+// wait returns once no batch is in flight.
+func (f *actionFile) wait() error {
+	err := <-f.encoding
+	f.encoding <- err
+	return err
+}
+
+func (f *actionFile) flush() error {
+	for _, b := range f.builders {
+		if err := f.send(b); err != nil {
+			return err
+		}
+	}
+	return f.wait()
+}
+
+func (f *actionFile) close() ([]byte, error) {
+	if err := f.flush(); err != nil {
+		return nil, err
+	}
+	_, err := f.writer.Close()
+	return f.data.Bytes(), err
+}
