@@ -218,7 +218,7 @@ func (f *File) findLayout(head []byte, table *schema.Schema) error {
 	l := &f.layout
 	l.dialect, l.start, l.lines = s.dialect, header.end, header.endLine
 	if f.options.NoHeader {
-		l.start, l.lines = 0, f.options.SkipLines
+		l.start, l.lines = 0, max(f.options.SkipLines, 0)
 		for range l.lines {
 			_, rest := cutLine(head[l.start:])
 			l.start = len(head) - len(rest)
