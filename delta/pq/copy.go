@@ -3,30 +3,42 @@ package pq
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"os"
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"deltafs/delta/column"
 	"deltafs/delta/fault"
 )
-
-// CanCopy reports whether CopyGroup can take b's row groups: whether every leaf
-// is Copyable or, being missing or null throughout, has no values to re-encode.
-func (w *Writer) CanCopy(b *Binding) bool {
-	for i, e := range w.encoders {
-		if p := &b.leaves[i]; e != nil && !b.Copyable(i, e.layout) && (p.stored != nil || p.shredded != nil) {
-			return false
-		}
-	}
-	return w.err == nil
-}
 
 // CopyGroup ends the current row group, then adds row group g of b, whose schema
 // has the Writer's leaves. It re-encodes only chunks that aren't Copyable, and
 // decodes only those whose footer lacks statistics.
 func (w *Writer) CopyGroup(ctx context.Context, b *Binding, g int) error {
-	if w.Flush() == nil && b.File.GroupRows(g) > 0 {
+	return w.CopyGroupWith(ctx, b, g, func(func(*column.Batch, error) bool) {})
+}
+
+// CopyGroupWith is CopyGroup for a Writer whose schema goes on past b's. Those
+// leaves come from rest: batches in the Writer's schema, a row for each of the group's.
+func (w *Writer) CopyGroupWith(ctx context.Context, b *Binding, g int, rest column.Batches) error {
+	if w.Flush() != nil || b.File.GroupRows(g) == 0 {
+		return w.err
+	}
+	var rows int64
+	for batch, err := range rest {
+		for i := len(b.leaves); i < len(w.encoders) && err == nil; i++ {
+			err = w.encoders[i].Append(batch.Leaves[i])
+		}
+		if w.err = err; err != nil {
+			return err
+		}
+		rows += int64(batch.Rows)
+	}
+	if len(w.encoders) > len(b.leaves) && rows != b.File.GroupRows(g) {
+		w.err = fmt.Errorf("%d rows were given to complete a row group of %d", rows, b.File.GroupRows(g))
+	} else {
 		w.err = w.copyGroup(ctx, b, g)
 	}
 	return w.err
@@ -36,6 +48,10 @@ func (w *Writer) copyGroup(ctx context.Context, b *Binding, g int) error {
 	group := format.RowGroup{NumRows: b.File.GroupRows(g)}
 	chunks := make([]Chunk, len(w.encoders))
 	err := w.eachEncoder(group.NumRows, func(i int, e *ChunkEncoder) (err error) {
+		if i >= len(b.leaves) {
+			chunks[i], err = e.Finish()
+			return err
+		}
 		if b.Copyable(i, e.layout) {
 			chunks[i], err = b.describeChunk(ctx, g, i, e.layout)
 			return err

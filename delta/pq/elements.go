@@ -14,38 +14,51 @@ import (
 // Elements returns the canonical Parquet schema of s: every field optional but
 // map keys and a variant's parts, with three-level lists and maps. A Void
 // field is left out, unless it alone carries its parent's nulls and lengths.
-func Elements(s *schema.Schema) []format.SchemaElement { return elementsOf(s, nil) }
+func Elements(s *schema.Schema) []format.SchemaElement { return elementWriter{}.write(s) }
 
 // Elements returns the wanted schema laid out as this file stores it, so that as
 // many chunks as possible are Copyable under it.
-func (b *Binding) Elements() []format.SchemaElement { return elementsOf(b.want, b) }
+func (b *Binding) Elements() []format.SchemaElement { return elementWriter{like: b}.write(b.want) }
 
-func elementsOf(s *schema.Schema, like *Binding) []format.SchemaElement {
-	w := elementWriter{like: like, out: make([]format.SchemaElement, 1, len(s.Leaves)+1)}
-	w.out[0].Name = "schema"
+// TableElements is Elements kept to a layout that any row of the table fits: a
+// field is required only if it is a NOT NULL column, and no time loses precision.
+func (b *Binding) TableElements() []format.SchemaElement {
+	return elementWriter{like: b, anyRow: true}.write(b.want)
+}
+
+func (w elementWriter) write(s *schema.Schema) []format.SchemaElement {
+	w.out = append(make([]format.SchemaElement, 0, len(s.Leaves)+1), format.SchemaElement{Name: "schema"})
 	w.members(0, s.Fields)
 	return w.out
 }
 
 type elementWriter struct {
-	like *Binding
-	out  []format.SchemaElement
-	leaf int
-	path []*schema.Field
+	like   *Binding
+	anyRow bool
+	out    []format.SchemaElement
+	leaf   int
+	path   []*schema.Field
 }
 
 func (w *elementWriter) members(parent int, fields []schema.Field) {
-	solid := slices.ContainsFunc(fields, func(f schema.Field) bool { return f.Type.Kind != schema.Void })
+	solid := slices.ContainsFunc(fields, func(f schema.Field) bool { return f.Type.Kind != schema.Void && hasLeaves(f) })
 	var n int32
 	for i := range fields {
 		if solid && fields[i].Type.Kind == schema.Void {
 			w.leaf++
 			continue
 		}
-		w.field(&fields[i], false)
-		n++
+		if hasLeaves(fields[i]) {
+			w.field(&fields[i], false)
+			n++
+		}
 	}
 	w.out[parent].NumChildren = thrift.New(n)
+}
+
+// hasLeaves is false for a struct without fields, which Parquet can't express.
+func hasLeaves(f schema.Field) bool {
+	return !f.Type.Kind.Nested() || slices.ContainsFunc(f.Type.Fields, hasLeaves)
 }
 
 func (w *elementWriter) field(f *schema.Field, required bool) {
@@ -55,12 +68,13 @@ func (w *elementWriter) field(f *schema.Field, required bool) {
 	var e format.SchemaElement
 	if !f.Type.Kind.Nested() {
 		e = leafElement(f.Type)
-		if w.like != nil {
+		if w.like != nil && (!w.anyRow || w.like.leaves[w.leaf].form == formDecimalBytes) {
 			e = w.like.leaves[w.leaf].preferredElement(e)
 		}
 	}
 	e.Name, e.FieldID, e.RepetitionType = f.Name, f.ID, thrift.New(format.Optional)
-	if required || w.like != nil && w.like.leaves[w.leaf].storedRequired(len(w.path)-1) {
+	mayRequire := w.like != nil && (!w.anyRow || len(w.path) == 1 && !f.Nullable)
+	if required || mayRequire && hasLeaves(*f) && w.like.leaves[w.leaf].storedRequired(len(w.path)-1) {
 		e.RepetitionType.V = format.Required
 	}
 	entry := format.SchemaElement{RepetitionType: thrift.New(format.Repeated), NumChildren: thrift.New(int32(len(f.Type.Fields)))}

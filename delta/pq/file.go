@@ -61,8 +61,16 @@ func OSFile(f *os.File) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readerSource{f, info.Size()}, nil
+	return fileSource{readerSource{f, info.Size()}, f}, nil
 }
+
+type fileSource struct {
+	readerSource
+	file *os.File
+}
+
+// File lets CopyGroup have the kernel copy chunks.
+func (s fileSource) File() *os.File { return s.file }
 
 func readFull(ctx context.Context, src Source, p []byte, off int64) error {
 	n, err := src.ReadAt(ctx, p, off)
@@ -185,6 +193,17 @@ func (f *File) checkGroup(g int) error {
 			return fault.New(fault.Corrupt, "the Parquet footer misdescribes column %q in row group %d", leaf.path(), g)
 		}
 	}
+	return nil
+}
+
+// Preload reads the whole file into memory, so that reading it does no more I/O.
+// Call it before sharing f.
+func (f *File) Preload(ctx context.Context) error {
+	whole := make([]byte, f.src.Size())
+	if err := readFull(ctx, f.src, whole, 0); err != nil {
+		return err
+	}
+	f.src = Bytes(whole)
 	return nil
 }
 
