@@ -180,6 +180,8 @@ func (f *fileAction) decode(d *jx.Decoder, needsSize, whole bool) error {
 			f.size, err = d.Int64()
 		case "modificationTime":
 			f.modTime, err = d.Int64()
+		case "deletionTimestamp":
+			f.deletedAt, err = d.Int64()
 		case "deletionVector":
 			f.dv, err = decodeStruct[dv.Descriptor](d)
 		default:
@@ -208,8 +210,6 @@ func (f *fileAction) decodeDetail(d *jx.Decoder, key []byte) (err error) {
 		f.stats, err = d.StrAppend(f.stats[:0])
 	case "dataChange":
 		f.dataChange, err = d.Bool()
-	case "deletionTimestamp":
-		f.deletedAt, err = d.Int64()
 	case "extendedFileMetadata":
 		f.extended, err = d.Bool()
 	case "tags":

@@ -145,3 +145,8 @@ func (s *Snapshot) Add(ctx context.Context, f File) (Add, error) {
 	}
 	return add, err
 }
+
+// StatsAtHand reports whether Stats can answer for f without reading the log.
+func (s *Snapshot) StatsAtHand(f File) bool {
+	return s.reloaded.Load() == nil && f.segment.origin.details.Load() != nil
+}

@@ -71,6 +71,27 @@ func (t *Table) At(ctx context.Context, version int64) (*Snapshot, error) {
 	}
 }
 
+// Ahead is At for a caller that will go on to each version up to last. It reads
+// their commits in parallel, and keeps to one ledger, within which Changed is cheap.
+func (t *Table) Ahead(ctx context.Context, version, last int64) (*Snapshot, error) {
+	const window = 256
+	if s, err := t.held(version); s != nil || err != nil {
+		return s, err
+	}
+	previous, _ := t.held(version - 1)
+	if l := t.known(); previous != nil && l != nil && l.generation == previous.generation && version <= l.latest {
+		upTo := min(last, l.latest, version+window)
+		if _, whole := l.between(version-1, upTo); whole {
+			// A failure is left for At, which may find a way round it.
+			_ = t.extend(ctx, l, previous.ledger, nil, upTo)
+			if now, err := t.refresh(ctx); err == nil && now.generation == l.generation {
+				previous.ledger.checked.Store(previous.ledger.tip())
+			}
+		}
+	}
+	return t.At(ctx, version)
+}
+
 func isDamage(err error) bool {
 	return errors.Is(err, fault.Corrupt) || errors.Is(err, fault.NotFound) || errors.Is(err, fault.TooLarge)
 }

@@ -120,7 +120,8 @@ func (s *Snapshot) appendLive(files []File, entries []uint32) []File {
 	return files
 }
 
-// Files yields every live file, in the order of the log.
+// Files yields every live file. Their order, here and in FilesIn, depends on which
+// checkpoint the snapshot was built from: sort them where it matters.
 func (s *Snapshot) Files() iter.Seq[File] { return s.filesFrom(0) }
 
 func (s *Snapshot) filesFrom(first int) iter.Seq[File] {
