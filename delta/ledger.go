@@ -110,6 +110,13 @@ func (l *ledger) tip() int64 {
 	return l.base + int64(len(l.steps)) - 1
 }
 
+// check raises checked to a version.
+func (l *ledger) check(version int64) {
+	for old := l.checked.Load(); old < version && !l.checked.CompareAndSwap(old, version); {
+		old = l.checked.Load()
+	}
+}
+
 // bloated reports whether most of the ledger serves only its older versions.
 func (l *ledger) bloated() bool {
 	l.mu.RLock()

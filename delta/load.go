@@ -84,8 +84,9 @@ func (t *Table) Ahead(ctx context.Context, version, last int64) (*Snapshot, erro
 		if _, whole := l.between(version-1, upTo); whole {
 			// A failure is left for At, which may find a way round it.
 			_ = t.extend(ctx, l, previous.ledger, nil, upTo)
+			tip := previous.ledger.tip()
 			if now, err := t.refresh(ctx); err == nil && now.generation == l.generation {
-				previous.ledger.checked.Store(previous.ledger.tip())
+				previous.ledger.check(tip)
 			}
 		}
 	}
@@ -115,9 +116,7 @@ func (t *Table) held(version int64) (*Snapshot, error) {
 
 // hand returns a version of a ledger whose content is known to be of that generation.
 func (t *Table) hand(l *ledger, generation uint64, version int64) (*Snapshot, error) {
-	if l.checked.Load() < version {
-		l.checked.Store(version)
-	}
+	l.check(version)
 	t.keep(l, generation)
 	s, err := l.snapshot(t, generation, version)
 	if err != nil {
