@@ -57,6 +57,7 @@ type Sink struct {
 	opts        SinkOptions
 	activeFiles int   // how many files the memory can feed at once
 	laneBytes   int64 // how much a lane gathers before it delivers
+	queueBytes  int64 // how much may be on its way from lanes to files
 	hold        bool  // files wait on local disk until they are complete
 	uploads     chan struct{}
 
@@ -83,7 +84,8 @@ func NewSink(ctx context.Context, target *delta.Snapshot, opts SinkOptions) *Sin
 		return s
 	}
 	s.activeFiles = int(min(max(opts.Memory/int64(leafBytes*len(s.layout.logical.Leaves)), 2), maxOpenFiles))
-	s.laneBytes = min(maxLaneBytes, opts.Memory/2/(maxOpenFiles+2*maxBuckets))
+	s.laneBytes = min(maxLaneBytes, opts.Memory/3/(maxOpenFiles+maxBuckets))
+	s.queueBytes = opts.Memory/8 + 1
 	s.hold = len(target.PartitionColumns) > 0 && !target.Table.Store().IsLocal()
 	s.logicalRows, s.storedRows = newBuilderPool(s.layout.logical), newBuilderPool(s.layout.stored)
 	s.pass = s.newPass()

@@ -1,11 +1,13 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"deltafs/delta/column"
 	"deltafs/delta/schema"
@@ -20,6 +22,8 @@ const (
 	// maxLaneBytes is how much a lane gathers before it hands rows on: enough to
 	// make the handover cheap, little enough to stay in the processor's cache.
 	maxLaneBytes = 512 << 10
+	// longRun is how many adjacent rows are handed on as they are, which keeps their dictionaries.
+	longRun = 1024
 )
 
 // A pass sends rows to their partitions' files without holding a file open per
@@ -31,6 +35,7 @@ type pass struct {
 	sink   *Sink
 	ctx    context.Context
 	tasks  *errgroup.Group
+	queued *semaphore.Weighted // the bytes of rows that tasks hold
 	router *router
 	spill  *spill.File
 
@@ -50,6 +55,7 @@ type lane struct {
 	busy      chan struct{}   // closed when the latest task has succeeded
 	rows      []int32         // its rows of the current batch
 	lastBatch int
+	rested    bool // its row group was ended after lastBatch
 
 	// A direct lane delivers to the files of one partition.
 	direct   bool
@@ -68,7 +74,7 @@ type builderPool struct {
 }
 
 func newBuilderPool(s *schema.Schema) *builderPool {
-	return &builderPool{s, make(chan *column.Builder, maxBuckets)}
+	return &builderPool{s, make(chan *column.Builder, maxUploads)}
 }
 
 func (p *builderPool) get() *column.Builder {
@@ -81,6 +87,9 @@ func (p *builderPool) get() *column.Builder {
 }
 
 func (p *builderPool) put(b *column.Builder) {
+	if b.Size() > 2*maxLaneBytes {
+		return
+	}
 	b.Reset()
 	select {
 	case p.free <- b:
@@ -91,12 +100,20 @@ func (p *builderPool) put(b *column.Builder) {
 func (s *Sink) newPass() *pass {
 	tasks, ctx := errgroup.WithContext(s.ctx)
 	tasks.SetLimit(max(maxUploads, runtime.GOMAXPROCS(0)))
-	return &pass{sink: s, ctx: ctx, tasks: tasks, router: newRouter(s.layout.partitionLeaves), spill: spill.New(s.opts.SpillDir)}
+	return &pass{
+		sink: s, ctx: ctx, tasks: tasks, queued: semaphore.NewWeighted(s.queueBytes),
+		router: newRouter(s.layout.partitionLeaves), spill: spill.New(s.opts.SpillDir),
+	}
 }
 
 func (p *pass) write(b *column.Batch) error {
 	p.batches++
 	ids, single := p.router.route(b)
+	if len(p.lanes) < len(p.router.partitions) {
+		if err := p.rest(); err != nil {
+			return err
+		}
+	}
 	for len(p.lanes) < len(p.router.partitions) {
 		p.lanes = append(p.lanes, p.admit(p.router.partitions[len(p.lanes)]))
 	}
@@ -127,7 +144,7 @@ func (p *pass) write(b *column.Batch) error {
 func (p *pass) admit(values []column.Value) *lane {
 	active := 0
 	for _, l := range p.direct {
-		if l.lastBatch >= p.batches-1 {
+		if p.active(l) {
 			active++
 		}
 	}
@@ -149,7 +166,17 @@ func (p *pass) send(l *lane, logical, stored *column.Batch, rows []int32) error 
 	if l.direct {
 		b = stored
 	}
-	if l.lastBatch = p.batches; l.filling == nil {
+	if n := len(rows); n > 0 && int(rows[n-1]-rows[0]) == n-1 {
+		b, rows = b.Slice(int(rows[0]), int(rows[0])+n), nil
+	}
+	l.lastBatch, l.rested = p.batches, false
+	if rows == nil && b.Rows >= longRun {
+		if err := p.handOver(l); err != nil {
+			return err
+		}
+		return cmp.Or(p.deliver(l, b.Clone(), nil), p.relieve())
+	}
+	if l.filling == nil {
 		l.filling = l.builders.get()
 	}
 	if rows == nil {
@@ -160,39 +187,53 @@ func (p *pass) send(l *lane, logical, stored *column.Batch, rows []int32) error 
 	if int64(l.filling.Size()) < p.sink.laneBytes {
 		return nil
 	}
-	if err := p.start(l, p.delivery(l)); err != nil {
-		return err
-	}
-	return p.relieve()
+	return cmp.Or(p.handOver(l), p.relieve())
 }
 
-// delivery takes what l has gathered, and returns the task that delivers it.
-func (p *pass) delivery(l *lane) func() error {
+// handOver delivers what l has gathered.
+func (p *pass) handOver(l *lane) error {
 	full := l.filling
+	if full == nil {
+		return nil
+	}
 	l.filling = nil
-	return func() error {
-		if full == nil {
-			return nil
+	return p.deliver(l, full.Batch(), full)
+}
+
+// deliver starts a task that encodes or spills b, and then frees its builder, if it has one.
+func (p *pass) deliver(l *lane, b *column.Batch, from *column.Builder) error {
+	size := min(int64(b.Size()), p.sink.queueBytes)
+	if p.queued.Acquire(p.ctx, size) != nil {
+		return context.Cause(p.ctx)
+	}
+	return p.start(l, func() error {
+		defer p.queued.Release(size)
+		if from != nil {
+			defer l.builders.put(from)
 		}
-		defer l.builders.put(full)
 		if l.direct {
-			return p.encode(l, full.Batch())
+			return p.encode(l, b)
 		}
-		ref, err := p.spill.Append(full.Batch())
+		ref, err := p.spill.Append(b)
 		l.refs = append(l.refs, ref)
 		return err
-	}
+	})
 }
 
-// start runs a task in the background, once l's previous one has succeeded.
-func (p *pass) start(l *lane, task func() error) error {
+// await returns once l's latest task has succeeded, or any task has failed.
+func (p *pass) await(l *lane) error {
 	if l.busy != nil {
 		select {
 		case <-l.busy:
 		case <-p.ctx.Done():
 		}
 	}
-	if err := context.Cause(p.ctx); err != nil {
+	return context.Cause(p.ctx)
+}
+
+// start runs a task in the background, after l's previous one.
+func (p *pass) start(l *lane, task func() error) error {
+	if err := p.await(l); err != nil {
 		return err
 	}
 	busy := make(chan struct{})
@@ -244,35 +285,44 @@ func (p *pass) relieve() error {
 			most, largest = n, l
 		}
 	}
-	if total <= p.sink.opts.Memory*3/4 {
+	if total <= p.sink.opts.Memory/2 {
 		return nil
 	}
-	flushed := make(chan struct{})
-	err := p.start(largest, func() error {
-		largest.buffered.Store(0)
-		close(flushed)
-		if largest.file == nil {
-			return nil
-		}
-		return largest.file.Writer.Flush()
-	})
-	if err == nil {
-		<-flushed // so that the next call doesn't choose it again
-	}
-	return err
+	return p.endRowGroup(largest)
 }
+
+func (p *pass) endRowGroup(l *lane) error {
+	if err := cmp.Or(p.handOver(l), p.await(l)); err != nil || l.file == nil {
+		return err
+	}
+	l.buffered.Store(0)
+	return p.start(l, l.file.Writer.Flush)
+}
+
+// rest frees the memory of the partitions that the input has moved on from.
+func (p *pass) rest() error {
+	for _, l := range p.direct {
+		if !l.rested && !p.active(l) {
+			l.rested = true
+			if err := p.endRowGroup(l); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pass) active(l *lane) bool { return l.lastBatch >= p.batches-1 }
 
 // finish writes out everything that the pass was given.
 func (p *pass) finish() error {
 	for _, l := range p.direct {
-		deliver := p.delivery(l)
-		err := p.start(l, func() error {
-			if err := deliver(); err != nil {
-				return err
-			}
-			return p.closeFile(l)
-		})
-		if err != nil {
+		if err := p.handOver(l); err != nil {
+			return err
+		}
+	}
+	for _, l := range p.direct {
+		if err := p.start(l, func() error { return p.closeFile(l) }); err != nil {
 			return err
 		}
 	}
