@@ -1,0 +1,138 @@
+"""Rows that read, checkpoint and vacuum a large log."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+
+from benchmarks import logs, measure
+from benchmarks.measure import Sample
+from benchmarks.runner import Bench, Comparison, row
+
+PARTITION = logs.day(logs.DAYS_PER_COMMIT - 1)
+
+
+def _digest(paths: Iterable[str]) -> tuple[int, str]:
+    names = sorted(path.rpartition("/")[2] for path in paths)
+    return len(names), hashlib.sha256("\n".join(names).encode()).hexdigest()
+
+
+def _peer_lists_partition(table: Path) -> list[str]:
+    return DeltaTable(table).file_uris([("dt", "=", PARTITION)])
+
+
+def _list_partition(bench: Bench, work: str, table: Path) -> Comparison:
+    def ours() -> Sample:
+        start = time.perf_counter()
+        with bench.mount(table, "--read-only") as mount:
+            names = os.listdir(mount / "@latest" / f"dt={PARTITION}")
+            return Sample(time.perf_counter() - start, mount.peak(), _digest(names))
+
+    def theirs() -> Sample:
+        sample = measure.python(_peer_lists_partition, table)
+        sample.result = _digest(sample.result)
+        return sample
+
+    return bench.compare(work, "delta-rs", 3, ours, theirs)
+
+
+@row(1)
+def list_from_checkpoint(bench: Bench) -> Iterator[Comparison]:
+    result = _list_partition(bench, "Start to a listed partition, checkpoint", logs.many_files_checkpointed(bench))
+    if 3 * result.ours.peak > result.theirs.peak:
+        result.misses.append("over a third of the peer's memory")
+    yield result
+
+
+@row(2)
+def list_from_commits(bench: Bench) -> Iterator[Comparison]:
+    yield _list_partition(bench, "Start to a listed partition, JSON commits", logs.many_files(bench))
+
+
+def _peer_lists_versions(table: Path, versions: int) -> list[int]:
+    snapshot, counts = DeltaTable(table, version=0), []
+    for version in range(versions):
+        snapshot.load_as_version(version)
+        counts.append(len(snapshot.file_uris()))
+    return counts
+
+
+def _count_files(root: Path) -> int:
+    return sum(len(os.listdir(root / partition)) for partition in os.listdir(root))
+
+
+@row(3)
+def list_versions(bench: Bench) -> Iterator[Comparison]:
+    table, versions = logs.many_versions(bench), bench.count(1000)
+
+    def ours() -> Sample:
+        start = time.perf_counter()
+        with bench.mount(table, "--read-only") as mount:
+            counts = [_count_files(mount / f"@v/{version}") for version in range(versions)]
+            return Sample(time.perf_counter() - start, mount.peak(), counts)
+
+    yield bench.compare(
+        "List each version", "delta-rs", 10, ours, lambda: measure.python(_peer_lists_versions, table, versions)
+    )
+
+
+def _peer_checkpoints(table: Path) -> None:
+    DeltaTable(table).create_checkpoint()
+
+
+def _checkpointed(table: Path, sample: Sample) -> Sample:
+    """Gives a sample, as its result, the files of the newest checkpoint and the length of their statistics."""
+    newest = max((table / "_delta_log").glob("*.checkpoint.parquet"))
+    adds = pq.read_table(newest, columns=["add.path", "add.stats"])
+    sample.result = _digest(adds["path"].drop_null().to_pylist()), pc.sum(pc.binary_length(adds["stats"])).as_py()
+    sample.notes["MB written"] = round(newest.stat().st_size / 1e6, 1)
+    return sample
+
+
+def _checkpoint(bench: Bench, work: str, source: Path) -> Comparison:
+    def ours() -> Sample:
+        table = bench.copy(source)
+        return _checkpointed(table, bench.deltafs("checkpoint", table))
+
+    def theirs() -> Sample:
+        table = bench.copy(source)
+        return _checkpointed(table, measure.python(_peer_checkpoints, table))
+
+    return bench.compare(work, "delta-rs", 3, ours, theirs)
+
+
+@row(13)
+def checkpoint(bench: Bench) -> Iterator[Comparison]:
+    yield _checkpoint(bench, "Checkpoint, from JSON commits", logs.many_files(bench))
+    yield _checkpoint(bench, "Checkpoint, from the one before", logs.many_files_checkpointed(bench))
+
+
+def _peer_vacuums(table: Path, full: bool) -> None:
+    DeltaTable(table).vacuum(dry_run=False, full=full)
+
+
+def _vacuumed(table: Path, sample: Sample) -> Sample:
+    sample.result = _digest(map(str, table.glob("dt=*/*")))
+    return sample
+
+
+@row(17, shaped=False)
+def vacuum(bench: Bench) -> Iterator[Comparison]:
+    source = logs.dead_files(bench)
+
+    def ours() -> Sample:
+        table = bench.copy(source)
+        return _vacuumed(table, bench.deltafs("vacuum", table))
+
+    for peer, full in ("delta-rs, full", True), ("delta-rs, log only", False):
+
+        def theirs(full: bool = full) -> Sample:
+            table = bench.copy(source)
+            return _vacuumed(table, measure.python(_peer_vacuums, table, full))
+
+        yield bench.compare("Vacuum dead files, local", peer, 2, ours, theirs)
