@@ -58,7 +58,7 @@ func setUpCommit(cmd *cobra.Command) runner {
 	flags.StringSliceVar(&r.input.PartitionBy, "partition-by", nil, "with --overwrite-schema, partition by these `COLS` from now on")
 	flags.StringVar(&r.txn, "txn", "", "do nothing if `APP:N`, or a later N, is already committed")
 	flags.Int64Var(&r.readVersion, "read-version", 0, "check for conflicts since version `N`, from which the input was computed")
-	// addTextFlags(cmd, &r.input.Text)
+	addTextFlags(cmd, &r.input.Text)
 
 	return func(ctx context.Context, s *session, names []string) (report, error) {
 		options := s.commitOptions()

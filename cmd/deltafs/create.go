@@ -59,7 +59,7 @@ func setUpCreate(cmd *cobra.Command) runner {
 	flags.Var(pairs{&table.Properties, "K=V"}, "set", "set a table property (repeatable)")
 	flags.Var(pairs{&table.Checks, "NAME=EXPR"}, "add-check", "add a CHECK constraint (repeatable)")
 	flags.BoolVar(&ifNotExists, "if-not-exists", false, "succeed, changing nothing, if TABLE is already a table")
-	// addTextFlags(cmd, &input.Text)
+	addTextFlags(cmd, &input.Text)
 	cmd.MarkFlagsOneRequired("schema", "like")
 	cmd.MarkFlagsMutuallyExclusive("schema", "like")
 
