@@ -43,7 +43,7 @@ def _scan_seconds(files: list[str]) -> float:
         seconds = []
         for _ in range(3):
             start = time.perf_counter()
-            duck.execute("SELECT max(COLUMNS(*)) FROM read_parquet(?)", [files]).fetchall()
+            duck.execute("SELECT sum(hash(COLUMNS(*))) FROM read_parquet(?)", [files]).fetchall()
             seconds.append(time.perf_counter() - start)
     return round(statistics.median(seconds), 3)
 
