@@ -17,6 +17,10 @@ const (
 	bucketBits = 10
 )
 
+// fingerprint stands for a row. Its 128 bits come from keys drawn afresh for each
+// comparison, so no table can be written to collide.
+type fingerprint struct{ a, b uint64 }
+
 // mark is one row: its fingerprint, and where it is stored.
 type mark struct {
 	fingerprint

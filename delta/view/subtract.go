@@ -139,7 +139,8 @@ func feed(ctx context.Context, ledger *ledger, views [2]*View, sides [2][]conten
 	defer running.Wait()
 	defer cancel()
 
-	keys := newHashKeys()
+	keys := &[2]column.HashKey{column.NewHashKey(), column.NewHashKey()}
+	keys[0].SQLFloats, keys[1].SQLFloats = true, true
 	var (
 		streams [2]*markStream
 		heads   [2]*block
@@ -180,7 +181,7 @@ type markStream struct {
 // blocksAhead lets a row group of a million rows be hashed before its turn.
 const blocksAhead = 128
 
-func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files []contender, firstIndex int, keys *hashKeys) *markStream {
+func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files []contender, firstIndex int, keys *[2]column.HashKey) *markStream {
 	s := &markStream{groups: make(chan chan *block, min(runtime.GOMAXPROCS(0)/2, 4))}
 	start := func(work func(out chan<- *block)) bool {
 		out := make(chan *block, blocksAhead)
@@ -214,16 +215,16 @@ func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files [
 	return s
 }
 
-func markGroup(ctx context.Context, r *Reader, g int, file uint64, partition int, keys *hashKeys, out chan<- *block) {
-	hasher := newHasher(keys, r.shape.logical)
+func markGroup(ctx context.Context, r *Reader, g int, file uint64, partition int, keys *[2]column.HashKey, out chan<- *block) {
+	first, second := column.NewHasher(keys[0]), column.NewHasher(keys[1])
 	for rows, err := range r.Read(ctx, g, ReadOptions{Positions: true}) {
 		b := blocks.Get().(*block)
 		*b = block{marks: b.marks[:0], partition: partition, err: err}
 		if err == nil {
-			for _, p := range rows.Positions {
-				b.marks = append(b.marks, mark{place: file | uint64(p)})
+			x, y := first.Rows(rows.Batch), second.Rows(rows.Batch)
+			for i, p := range rows.Positions {
+				b.marks = append(b.marks, mark{fingerprint{x[i], y[i]}, file | uint64(p)})
 			}
-			hasher.hash(rows.Batch, b.marks)
 		}
 		if !send(ctx, out, b) {
 			return
