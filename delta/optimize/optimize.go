@@ -24,6 +24,7 @@ import (
 	"deltafs/delta"
 	"deltafs/delta/expr"
 	"deltafs/delta/fault"
+	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 	"deltafs/delta/view"
 	"deltafs/delta/write"
@@ -109,6 +110,7 @@ type optimizer struct {
 	sink       write.SinkOptions
 	stored     *schema.Schema // of new files
 	dataLeaves []int          // the view's leaves that they start with
+	habits     pq.Habits
 	budget
 	workers *semaphore.Weighted // taken for any step that holds rows in memory
 
@@ -130,7 +132,7 @@ func newBudget(memory, target int64) budget {
 	return budget{
 		cores:      int(cores),
 		partitions: int(min(max(memory/(2*MinMemory), 1), 16)),
-		groupBytes: min(memory/(10*cores), target/4, 128<<20),
+		groupBytes: min(memory/(7*cores), target/4, 128<<20),
 		runBytes:   int(min(memory/(32*cores), 64<<20)),
 		held:       semaphore.NewWeighted(memory / 8),
 	}

@@ -45,7 +45,7 @@ func (j *job) stage(ctx context.Context, leaves []int, fill func(*pq.Writer) err
 			p.close()
 		}
 	}()
-	w := pq.NewWriter(temp, j.stored, pq.Options{Elements: j.elements, RowGroupBytes: j.groupBytes + j.groupBytes/4})
+	w := pq.NewWriter(temp, j.stored, pq.Options{Elements: j.elements, RowGroupBytes: j.groupBytes + j.groupBytes/4, Dense: true, Habits: &j.habits})
 	if err := fill(w); err != nil {
 		return nil, err
 	}

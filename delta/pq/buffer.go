@@ -1,7 +1,6 @@
 package pq
 
 import (
-	"slices"
 	"sync"
 	"unsafe"
 )
@@ -37,10 +36,14 @@ func (b *buffer) sized(n int) []byte {
 // resize returns s with length n. Elements that it adds are unspecified.
 func resize[T any](s []T, n int) []T {
 	if n > cap(s) {
-		s = slices.Grow(s, n-len(s))
+		// Doubling: append's gentler growth copies a large buffer five times over.
+		s = append(make([]T, 0, max(n, 2*cap(s))), s...)
 	}
 	return s[:n]
 }
+
+// room returns s with spare capacity for n more elements.
+func room[T any](s []T, n int) []T { return resize(s, len(s)+n)[:len(s)] }
 
 // extend lengthens *s by n elements and returns them.
 func extend[T any](s *[]T, n int) []T {

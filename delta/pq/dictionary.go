@@ -30,8 +30,7 @@ type dictionary struct {
 
 func (d *dictionary) reset() {
 	empty(&d.values)
-	clear(d.table)
-	d.heads, d.source = d.heads[:0], nil
+	d.table, d.heads, d.source = d.table[:0], d.heads[:0], nil
 }
 
 func (d *dictionary) len() int { return d.values.Len() }
@@ -54,9 +53,10 @@ func hashBytes(h head, value []byte) uint64 {
 	return mix(h.a, h.b+uint64(len(value)))
 }
 
-// grow quadruples the table, which is never more than half full.
+// grow quadruples the table, which is never more than a third full.
 func (d *dictionary) grow() {
-	d.table = make([]int32, max(4*len(d.table), 64))
+	d.table = resize(d.table[:0], max(4*len(d.table), 256))
+	clear(d.table)
 	mask := uint64(len(d.table) - 1)
 	for code := range d.len() {
 		var at uint64
@@ -75,11 +75,11 @@ func (d *dictionary) grow() {
 	}
 }
 
-func (d *dictionary) crowded(n int) bool { return 2*n > len(d.table) }
+func (d *dictionary) crowded(n int) bool { return 3*n > len(d.table) }
 
 // intern fills codes with the code of each value.
 func (d *dictionary) intern(values *column.Values, codes []int32) {
-	if d.table == nil {
+	if len(d.table) == 0 {
 		d.grow()
 	}
 	switch d.storage {
@@ -102,7 +102,7 @@ func internIntegers[T integer](d *dictionary, known *[]T, values []T, codes []in
 			code = table[at]
 		}
 		if code == 0 {
-			keys = append(keys, x)
+			keys = append(room(keys, 1), x)
 			code, *known = int32(len(keys)), keys
 			if table[at] = code; d.crowded(len(keys)) {
 				d.grow()
@@ -130,8 +130,8 @@ func (d *dictionary) internBytes(values *column.Values, codes []int32) {
 			at = (at + 1) & mask
 		}
 		if code == 0 {
-			d.heads, d.values.Data = append(d.heads, h), append(d.values.Data, value...)
-			d.values.Off = append(d.values.Off, uint32(len(d.values.Data)))
+			d.heads, d.values.Data = append(room(d.heads, 1), h), append(room(d.values.Data, len(value)), value...)
+			d.values.Off = append(room(d.values.Off, 1), uint32(len(d.values.Data)))
 			code = int32(len(d.heads))
 			if d.table[at] = code; d.crowded(len(d.heads)) {
 				d.grow()

@@ -3,6 +3,8 @@ package pq
 import (
 	"math/bits"
 	"runtime"
+	"sync"
+	"sync/atomic"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -12,15 +14,16 @@ import (
 )
 
 // EncoderVersion changes whenever the same vectors would encode to other bytes.
-// The Snappy encoder differs between processor families.
-const EncoderVersion = "1-" + runtime.GOARCH
+// Without Options.Dense, the Snappy encoder differs between processor families.
+const EncoderVersion = "2-" + runtime.GOARCH
 
 const (
 	pageBytes       = 256 << 10
 	pageEntries     = 1 << 16
 	dictionaryBytes = 1 << 20
 	// probeValues are enough to tell that a dictionary will overflow.
-	probeValues = 1 << 15
+	// quickProbeValues are enough to confirm it of a leaf whose last one did.
+	probeValues, quickProbeValues = 1 << 15, 1 << 12
 	// Vectors are taken in steps, so that no page grows far past pageBytes.
 	stepEntries = 8192
 	stepBytes   = 1 << 20
@@ -43,21 +46,42 @@ type ChunkEncoder struct {
 	toStored []uint8 // by canonical definition level
 	maxDef   uint8   // as stored
 
-	// The page being filled: its values are codes while coding, else plain.
-	// Booleans are always in codes.
-	entries  int
-	def, rep []uint8
-	codes    []int32
-	plain    []byte
+	dense  bool
+	unique *atomic.Bool // the leaf's latest dictionary didn't pay
 
-	coding, probed bool
-	dictionary     dictionary
-	source         *column.Values // the latest incoming dictionary
-	sourceLongest  int
+	*encoderBuffers     // nil between chunks
+	entries         int // in the page being filled
+	coding, probed  bool
+	source          *column.Values // the latest incoming dictionary
+	sourceLongest   int
 
 	stats *Stats
 	pages pageList
 	err   error
+}
+
+// encoderBuffers hold the page being filled, whose values are codes while coding
+// and otherwise plain. Booleans are always in codes.
+type encoderBuffers struct {
+	def, rep   []uint8
+	codes      []int32
+	plain      []byte
+	dictionary dictionary
+}
+
+var spareBuffers [schema.Bytes + 1]sync.Pool // by storage
+
+// Habits remember, among the Writers of one job, which leaves have too many
+// distinct values for a dictionary, so that each Writer needn't find that out
+// at length. The bytes of their files then depend on timing.
+type Habits struct{ unique sync.Map }
+
+func (h *Habits) of(leaf int) *atomic.Bool {
+	if h == nil {
+		return new(atomic.Bool)
+	}
+	unique, _ := h.unique.LoadOrStore(leaf, new(atomic.Bool))
+	return unique.(*atomic.Bool)
 }
 
 // NewChunkEncoder returns an encoder for a leaf, in options.Layout or else the canonical one.
@@ -72,15 +96,29 @@ func NewChunkEncoder(leaf *schema.Leaf, options Options) *ChunkEncoder {
 			e.toStored[level], e.maxDef = uint8(stored), uint8(stored)
 		}
 	}
-	e.dictionary.storage = leaf.Storage
-	e.reset()
+	e.dense, e.unique = options.Dense, options.Habits.of(leaf.Index)
 	return e
 }
 
-func (e *ChunkEncoder) reset() {
-	e.coding, e.probed = e.leaf.Type.Kind != schema.Bool, false
-	e.stats, e.pages, e.source = NewStats(e.leaf), pageList{}, nil
+// begin starts a chunk, unless one is under way.
+func (e *ChunkEncoder) begin() {
+	if e.encoderBuffers != nil {
+		return
+	}
+	if e.encoderBuffers, _ = spareBuffers[e.leaf.Storage].Get().(*encoderBuffers); e.encoderBuffers == nil {
+		e.encoderBuffers = &encoderBuffers{dictionary: dictionary{storage: e.leaf.Storage}}
+	}
 	e.dictionary.reset()
+	e.coding, e.probed = e.leaf.Type.Kind != schema.Bool, false
+	e.stats, e.pages = NewStats(e.leaf), pageList{dense: e.dense}
+}
+
+// end gives up the memory of a finished chunk.
+func (e *ChunkEncoder) end() {
+	if e.pages = (pageList{}); e.memory() <= maxPooled {
+		spareBuffers[e.leaf.Storage].Put(e.encoderBuffers)
+	}
+	e.encoderBuffers, e.source = nil, nil
 }
 
 // Append adds whole rows. It fails if the layout can't hold one of them.
@@ -94,6 +132,7 @@ func (e *ChunkEncoder) Append(v *column.Vector) error {
 func (e *ChunkEncoder) append(v *column.Vector) error {
 	w := getScratch()
 	defer w.release()
+	e.begin()
 	for lo := 0; lo < v.Len; {
 		hi := e.stepEnd(v, lo)
 		part := v
@@ -121,6 +160,9 @@ func (e *ChunkEncoder) append(v *column.Vector) error {
 // stepEnd returns the start of a row that is a bounded way past lo.
 func (e *ChunkEncoder) stepEnd(v *column.Vector, lo int) int {
 	n := min(v.Len-lo, stepEntries)
+	if e.coding && !e.probed {
+		n = min(n, quickProbeValues)
+	}
 	if e.leaf.Storage == schema.Bytes && v.Codes != nil {
 		if e.source != v.Values {
 			e.source, e.sourceLongest = v.Values, longest(v.Values)
@@ -140,7 +182,7 @@ func (e *ChunkEncoder) stepEnd(v *column.Vector, lo int) int {
 
 func (e *ChunkEncoder) appendLevels(v *column.Vector) error {
 	e.entries += v.Len
-	e.rep = append(e.rep, v.Rep...)
+	e.rep = append(room(e.rep, len(v.Rep)), v.Rep...)
 	switch def := extend(&e.def, v.Len); {
 	case v.Def == nil:
 		fill(def, e.maxDef)
@@ -184,8 +226,8 @@ func (e *ChunkEncoder) appendValues(w *scratch, v *column.Vector) {
 func (e *ChunkEncoder) reviewDictionary(w *scratch) {
 	d, n := &e.dictionary, len(e.codes)
 	full := d.values.Size() > dictionaryBytes
-	if !e.probed && n >= probeValues && e.pages.coded == 0 {
-		e.probed = true
+	if !e.probed && e.pages.coded == 0 && (n >= probeValues || n >= quickProbeValues && e.unique.Load()) {
+		e.probed = n >= probeValues
 		room := dictionaryBytes / max(d.values.Size()/d.len(), 1)
 		full = full || 4*room*(n-d.len()) < n*n
 	}
@@ -201,7 +243,9 @@ func (e *ChunkEncoder) stopCoding(w *scratch) {
 	e.stats.addValues(&values)
 	if size := values.Size(); e.pages.coded == 0 && (n == 0 || size*n/d.len() <= size+n*int(e.codeWidth())/8) {
 		e.plain, e.codes = e.layout.appendPlain(e.plain, w.gather(&values, d.storage, e.codes)), e.codes[:0]
+		e.unique.Store(n >= quickProbeValues)
 	} else {
+		e.unique.Store(false)
 		e.flushPage(w)
 		w.page = e.layout.appendPlain(w.page[:0], &values)
 		e.pages.add(w, pageHeader{kind: format.DictionaryPage, values: d.len(), encoding: format.PlainDictionary})
@@ -214,11 +258,17 @@ func (e *ChunkEncoder) codeWidth() uint { return uint(bits.Len(uint(max(e.dictio
 
 // memory is the heap that the encoder holds.
 func (e *ChunkEncoder) memory() int {
+	if e.encoderBuffers == nil {
+		return 0
+	}
 	return int(e.pages.stored) + cap(e.def) + cap(e.rep) + 4*cap(e.codes) + cap(e.plain) + e.dictionary.memory()
 }
 
 // size estimates what Finish would return.
 func (e *ChunkEncoder) size() int64 {
+	if e.encoderBuffers == nil {
+		return 0
+	}
 	pending := len(e.plain) + e.dictionary.values.Size()
 	if e.coding && len(e.codes) > 0 {
 		pending += len(e.codes) * int(e.codeWidth()) / 8
@@ -244,11 +294,12 @@ func (e *ChunkEncoder) Finish() (Chunk, error) {
 func (e *ChunkEncoder) finish() ([][]byte, Chunk) {
 	w := getScratch()
 	defer w.release()
+	e.begin()
+	defer e.end()
 	if e.coding {
 		e.stopCoding(w)
 	}
 	e.flushPage(w)
-	defer e.reset()
 	stats := e.stats.Stats()
 	meta := e.pages.describe()
 	meta.Type, meta.PathInSchema, meta.Statistics = e.layout.Element.Type.V, e.layout.Path, e.layout.statistics(e.leaf, stats)

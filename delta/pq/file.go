@@ -86,7 +86,8 @@ func readFull(ctx context.Context, src Source, p []byte, off int64) error {
 // File is an open Parquet file. It is safe for concurrent use.
 type File struct {
 	// Meta is the footer, read-only. Bounds that can't be trusted have been
-	// dropped from it, and a NullCount of -1 stands for an absent one.
+	// dropped from it, and a NullCount of -1 stands for an absent one. The
+	// deprecated Min and Max repeat the bounds if they are known to be exact.
 	Meta *format.FileMetaData
 	// FooterOffset is where the footer starts. It is 0 for a File from WithMeta.
 	FooterOffset int64

@@ -193,19 +193,30 @@ func (p *footerParser) encodingStats(s *format.PageEncodingStats) {
 }
 
 func (p *footerParser) statistics(s *format.Statistics) {
+	exact := 0
+	var oldMin, oldMax []byte
 	for id := range p.fields() {
 		switch id {
 		case 1:
-			s.Max = p.bytes()
+			oldMax = p.bytes()
 		case 2:
-			s.Min = p.bytes()
+			oldMin = p.bytes()
 		case 3:
 			s.NullCount = max(p.int64(), -1)
 		case 5:
 			s.MaxValue = p.bytes()
 		case 6:
 			s.MinValue = p.bytes()
+		case 7, 8:
+			if p.bool() {
+				exact++
+			}
 		}
+	}
+	if s.MinValue == nil && s.MaxValue == nil {
+		s.Min, s.Max = oldMin, oldMax
+	} else if exact == 2 {
+		s.Min, s.Max = s.MinValue, s.MaxValue
 	}
 }
 
@@ -230,9 +241,8 @@ func vetStatistics(meta *format.FileMetaData) {
 			if signed && s.MinValue == nil && s.MaxValue == nil {
 				s.MinValue, s.MaxValue = s.Min, s.Max
 			}
-			s.Min, s.Max = nil, nil
 			if !signed && !ordered || !validBound(leaf, s.MinValue) || !validBound(leaf, s.MaxValue) {
-				s.MinValue, s.MaxValue = nil, nil
+				*s = format.Statistics{NullCount: s.NullCount}
 			}
 		}
 	}

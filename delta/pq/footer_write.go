@@ -148,6 +148,10 @@ func (w *thriftWriter) chunkMeta(m *format.ColumnMetaData) {
 			if s.MinValue != nil && s.MaxValue != nil {
 				w.string(5, string(s.MaxValue))
 				w.string(6, string(s.MinValue))
+				if s.Min != nil && s.Max != nil {
+					w.field(7, thrift.TRUE)
+					w.field(8, thrift.TRUE)
+				}
 			}
 		})
 	}

@@ -98,11 +98,11 @@ func (l *leafReader) denseValues() (err error) {
 func reserve(v *column.Values, storage schema.Storage, n int) {
 	switch storage {
 	case schema.I32:
-		v.I32 = resize(v.I32, len(v.I32)+n)[:len(v.I32)]
+		v.I32 = room(v.I32, n)
 	case schema.I64:
-		v.I64 = resize(v.I64, len(v.I64)+n)[:len(v.I64)]
+		v.I64 = room(v.I64, n)
 	default:
-		v.Off = resize(v.Off, len(v.Off)+n)[:len(v.Off)]
+		v.Off = room(v.Off, n)
 	}
 }
 

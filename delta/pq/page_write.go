@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/golang/snappy"
 	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/bitpack"
 	"github.com/parquet-go/parquet-go/encoding/rle"
@@ -88,6 +89,7 @@ func appendCodes(dst []byte, codes []int32, width uint) []byte {
 
 // pageList is the finished pages of a chunk, the dictionary's first.
 type pageList struct {
+	dense                 bool
 	pages                 [][]byte
 	stored, size, entries int64
 	dictionarySize        int64
@@ -96,7 +98,11 @@ type pageList struct {
 
 // add compresses w.page.
 func (l *pageList) add(w *scratch, h pageHeader) {
-	w.packed = s2.EncodeSnappy(w.packed[:cap(w.packed)], w.page)
+	if l.dense {
+		w.packed = snappy.Encode(w.packed[:cap(w.packed)], w.page)
+	} else {
+		w.packed = s2.EncodeSnappy(w.packed[:cap(w.packed)], w.page)
+	}
 	h.size, h.storedSize, h.crc = len(w.page), len(w.packed), crc32.ChecksumIEEE(w.packed)
 	w.runs = h.appendTo(w.runs[:0])
 	page := append(w.runs[:len(w.runs):len(w.runs)], w.packed...)
@@ -159,5 +165,6 @@ func (l *Layout) statistics(leaf *schema.Leaf, s column.Stats) format.Statistics
 		return plain[:valueWidth(&l.Element)]
 	}
 	out.MinValue, out.MaxValue = spell(s.Min), spell(s.Max)
+	out.Min, out.Max = out.MinValue, out.MaxValue
 	return out
 }

@@ -2,7 +2,6 @@ package pq
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -74,7 +73,7 @@ const short = 32
 
 func decodeByteArrays(dst *column.Values, data []byte, n int) ([]byte, error) {
 	from, to := 0, len(dst.Data)
-	out, in := slices.Grow(dst.Data, len(data)+short), data[:len(data)+short]
+	out, in := room(dst.Data, len(data)+short), data[:len(data)+short]
 	out = out[:cap(out)]
 	offsets := extend(&dst.Off, n)
 	for i := range offsets {
@@ -125,7 +124,7 @@ func (l *Layout) appendPlain(dst []byte, v *column.Values) []byte {
 	case kind == format.ByteArray:
 		return appendByteArrays(dst, v)
 	default:
-		return append(append(dst, bytesOf(v.I32)...), bytesOf(v.I64)...)
+		return append(append(room(dst, v.Size()), bytesOf(v.I32)...), bytesOf(v.I64)...)
 	}
 	return dst
 }

@@ -32,6 +32,11 @@ type Options struct {
 	Elements []format.SchemaElement
 	// Layout is a ChunkEncoder's layout, if not the canonical one.
 	Layout *Layout
+	// Dense compresses as the reference Snappy does, on any processor: about a
+	// tenth smaller, in half as long again.
+	Dense bool
+	// Habits, if set, are shared with other Writers of the same schema.
+	Habits *Habits
 }
 
 // Summary describes a finished file.
@@ -70,7 +75,7 @@ func NewWriter(out io.Writer, s *schema.Schema, options Options) *Writer {
 	for i, layout := range layouts {
 		w.stats = append(w.stats, NewStats(s.Leaves[i]))
 		if layout != nil {
-			w.encoders[i] = NewChunkEncoder(s.Leaves[i], Options{Layout: layout})
+			w.encoders[i] = NewChunkEncoder(s.Leaves[i], Options{Layout: layout, Dense: options.Dense, Habits: options.Habits})
 		}
 	}
 	return w
@@ -127,7 +132,7 @@ func (w *Writer) pendingSize() (size int64) {
 // Size estimates the file's size, were it closed now, less its footer.
 func (w *Writer) Size() int64 { return w.out.n + w.pendingSize() }
 
-// Buffered returns the heap that the Writer holds, nearly all of which Flush frees.
+// Buffered returns the heap that the Writer holds, which Flush frees.
 func (w *Writer) Buffered() (size int64) {
 	for _, e := range w.encoders {
 		if e != nil {
@@ -145,7 +150,6 @@ func (w *Writer) Flush() error {
 	pages, chunks := make([][][]byte, len(w.encoders)), make([]Chunk, len(w.encoders))
 	_ = w.eachEncoder(w.pending, func(i int, e *ChunkEncoder) error {
 		pages[i], chunks[i] = e.finish()
-		w.encoders[i] = NewChunkEncoder(e.leaf, Options{Layout: e.layout})
 		return nil
 	})
 	group := format.RowGroup{NumRows: w.pending}
