@@ -34,11 +34,11 @@ func newRouter(leaves []int) *router {
 	return r
 }
 
-// route returns each row's partition number, valid until the next call. If all
-// rows share one, single is true and only ids[0] is set. b must not be empty.
-func (r *router) route(b *column.Batch) (ids []int32, single bool) {
+// route returns each row's partition number, valid until the next call. Without
+// partition columns it returns a single 0.
+func (r *router) route(b *column.Batch) []int32 {
 	if len(r.leaves) == 0 {
-		return []int32{0}, true
+		return []int32{0}
 	}
 	r.ids = r.columns[0].number(r.ids, b.Leaves[r.leaves[0]])
 	for i, pairs := range r.pairs {
@@ -56,14 +56,12 @@ func (r *router) route(b *column.Batch) (ids []int32, single bool) {
 			r.ids[row] = last
 		}
 	}
-	single = true
 	for row, id := range r.ids {
 		if int(id) == len(r.partitions) {
 			r.partitions = append(r.partitions, r.valuesAt(b, row))
 		}
-		single = single && id == r.ids[0]
 	}
-	return r.ids, single
+	return r.ids
 }
 
 func (r *router) valuesAt(b *column.Batch, row int) []column.Value {

@@ -1,16 +1,13 @@
 package write
 
 import (
-	"cmp"
 	"context"
 	"runtime"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"deltafs/delta/column"
-	"deltafs/delta/schema"
 	"deltafs/delta/spill"
 )
 
@@ -24,6 +21,8 @@ const (
 	maxLaneBytes = 512 << 10
 	// longRun is how many adjacent rows are handed on as they are, which keeps their dictionaries.
 	longRun = 1024
+	// shortRun is the average run below which a batch counts as interleaved.
+	shortRun = 256
 )
 
 // A pass sends rows to their partitions' files without holding a file open per
@@ -44,57 +43,8 @@ type pass struct {
 	buckets  []*lane
 	deferred int // partitions in buckets
 
-	batches int     // seen so far
+	step    int     // counts runs and interleaved batches
 	touched []*lane // by the current batch
-}
-
-// A lane gathers rows while a task delivers those it gathered before.
-type lane struct {
-	builders  *builderPool
-	filling   *column.Builder // nil when it holds no rows
-	busy      chan struct{}   // closed when the latest task has succeeded
-	rows      []int32         // its rows of the current batch
-	lastBatch int
-	rested    bool // its row group was ended after lastBatch
-
-	// A direct lane delivers to the files of one partition.
-	direct   bool
-	values   []column.Value
-	file     *File
-	buffered atomic.Int64 // what file holds in memory
-
-	// A bucket delivers to the spill file.
-	refs []spill.Ref
-}
-
-// A builderPool keeps a few empty builders for reuse.
-type builderPool struct {
-	schema *schema.Schema
-	free   chan *column.Builder
-}
-
-func newBuilderPool(s *schema.Schema) *builderPool {
-	return &builderPool{s, make(chan *column.Builder, maxUploads)}
-}
-
-func (p *builderPool) get() *column.Builder {
-	select {
-	case b := <-p.free:
-		return b
-	default:
-		return column.NewBuilder(p.schema)
-	}
-}
-
-func (p *builderPool) put(b *column.Builder) {
-	if b.Size() > 2*maxLaneBytes {
-		return
-	}
-	b.Reset()
-	select {
-	case p.free <- b:
-	default:
-	}
 }
 
 func (s *Sink) newPass() *pass {
@@ -107,19 +57,23 @@ func (s *Sink) newPass() *pass {
 }
 
 func (p *pass) write(b *column.Batch) error {
-	p.batches++
-	ids, single := p.router.route(b)
-	if len(p.lanes) < len(p.router.partitions) {
-		if err := p.rest(); err != nil {
-			return err
+	ids := p.router.route(b)
+	if ends := runEnds(ids, b.Rows); ends != nil {
+		start := 0
+		for _, end := range ends {
+			if err := p.advance(int(ids[start]) + 1); err != nil {
+				return err
+			}
+			if err := p.sendRun(p.lanes[ids[start]], b.Slice(start, end)); err != nil {
+				return err
+			}
+			start = end
 		}
+		return nil
 	}
-	for len(p.lanes) < len(p.router.partitions) {
-		p.lanes = append(p.lanes, p.admit(p.router.partitions[len(p.lanes)]))
-	}
-	stored := p.sink.layout.project(b)
-	if single {
-		return p.send(p.lanes[ids[0]], b, stored, nil)
+
+	if err := p.advance(len(p.router.partitions)); err != nil {
+		return err
 	}
 	p.touched = p.touched[:0]
 	for row, id := range ids {
@@ -129,14 +83,54 @@ func (p *pass) write(b *column.Batch) error {
 		}
 		l.rows = append(l.rows, int32(row))
 	}
+	stored := p.sink.layout.project(b)
 	for _, l := range p.touched {
-		if err := p.send(l, b, stored, l.rows); err != nil {
-			return err
+		if l.direct {
+			p.fill(l).AppendRows(stored, l.rows)
+		} else {
+			p.fill(l).AppendRows(b, l.rows)
 		}
 		l.rows = l.rows[:0]
+		if err := p.handOverIfFull(l); err != nil {
+			return err
+		}
 	}
 	return nil
 }
+
+// runEnds returns where each run of one partition ends, or nil if the partitions are interleaved.
+func runEnds(ids []int32, rows int) (ends []int) {
+	for row := 1; row < len(ids); row++ {
+		if ids[row] != ids[row-1] {
+			if ends = append(ends, row); len(ends) > 1+rows/shortRun {
+				return nil
+			}
+		}
+	}
+	return append(ends, rows)
+}
+
+// advance starts the next step, by which the first n partitions need lanes.
+func (p *pass) advance(n int) error {
+	if p.step++; n <= len(p.lanes) {
+		return nil
+	}
+	// New partitions suggest that the input has moved on from the idle ones.
+	for _, l := range p.direct {
+		if !l.rested && !p.active(l) {
+			l.rested = true
+			if err := p.endRowGroup(l); err != nil {
+				return err
+			}
+		}
+	}
+	for len(p.lanes) < n {
+		p.lanes = append(p.lanes, p.admit(p.router.partitions[len(p.lanes)]))
+	}
+	return nil
+}
+
+func (p *pass) active(l *lane) bool { return l.lastStep >= p.step-1 }
 
 // admit chooses a new partition's lane. Only files that are still being fed
 // count against the memory, so input in partition order seldom spills. A bucket
@@ -149,7 +143,7 @@ func (p *pass) admit(values []column.Value) *lane {
 		}
 	}
 	if active < p.sink.activeFiles && len(p.direct) < maxOpenFiles {
-		l := &lane{builders: p.sink.storedRows, direct: true, values: values, lastBatch: p.batches}
+		l := &lane{builders: p.sink.storedRows, direct: true, values: values, lastStep: p.step}
 		p.direct = append(p.direct, l)
 		return l
 	}
@@ -160,118 +154,23 @@ func (p *pass) admit(values []column.Value) *lane {
 	return p.buckets[i]
 }
 
-// send adds the given rows of a batch, or all if rows is nil, to l.
-func (p *pass) send(l *lane, logical, stored *column.Batch, rows []int32) error {
-	b := logical
+// sendRun gives l rows that are all its own.
+func (p *pass) sendRun(l *lane, b *column.Batch) error {
 	if l.direct {
-		b = stored
+		b = p.sink.layout.project(b)
 	}
-	if n := len(rows); n > 0 && int(rows[n-1]-rows[0]) == n-1 {
-		b, rows = b.Slice(int(rows[0]), int(rows[0])+n), nil
+	if b.Rows < longRun {
+		p.fill(l).Append(b)
+		return p.handOverIfFull(l)
 	}
-	l.lastBatch, l.rested = p.batches, false
-	if rows == nil && b.Rows >= longRun {
-		if err := p.handOver(l); err != nil {
-			return err
-		}
-		return cmp.Or(p.deliver(l, b.Clone(), nil), p.relieve())
-	}
-	if l.filling == nil {
-		l.filling = l.builders.get()
-	}
-	if rows == nil {
-		l.filling.Append(b)
-	} else {
-		l.filling.AppendRows(b, rows)
-	}
-	if int64(l.filling.Size()) < p.sink.laneBytes {
-		return nil
-	}
-	return cmp.Or(p.handOver(l), p.relieve())
-}
-
-// handOver delivers what l has gathered.
-func (p *pass) handOver(l *lane) error {
-	full := l.filling
-	if full == nil {
-		return nil
-	}
-	l.filling = nil
-	return p.deliver(l, full.Batch(), full)
-}
-
-// deliver starts a task that encodes or spills b, and then frees its builder, if it has one.
-func (p *pass) deliver(l *lane, b *column.Batch, from *column.Builder) error {
-	size := min(int64(b.Size()), p.sink.queueBytes)
-	if p.queued.Acquire(p.ctx, size) != nil {
-		return context.Cause(p.ctx)
-	}
-	return p.start(l, func() error {
-		defer p.queued.Release(size)
-		if from != nil {
-			defer l.builders.put(from)
-		}
-		if l.direct {
-			return p.encode(l, b)
-		}
-		ref, err := p.spill.Append(b)
-		l.refs = append(l.refs, ref)
-		return err
-	})
-}
-
-// await returns once l's latest task has succeeded, or any task has failed.
-func (p *pass) await(l *lane) error {
-	if l.busy != nil {
-		select {
-		case <-l.busy:
-		case <-p.ctx.Done():
-		}
-	}
-	return context.Cause(p.ctx)
-}
-
-// start runs a task in the background, after l's previous one.
-func (p *pass) start(l *lane, task func() error) error {
-	if err := p.await(l); err != nil {
+	l.lastStep, l.rested = p.step, false
+	if err := p.handOver(l); err != nil {
 		return err
 	}
-	busy := make(chan struct{})
-	l.busy = busy
-	p.tasks.Go(func() error {
-		if err := task(); err != nil {
-			return err
-		}
-		close(busy)
-		return nil
-	})
-	return nil
-}
-
-func (p *pass) encode(l *lane, b *column.Batch) (err error) {
-	if l.file == nil {
-		if l.file, err = p.sink.layout.newFile(p.sink.ctx, l.values, p.sink.hold); err != nil {
-			return err
-		}
-	}
-	if err := l.file.Writer.Write(b); err != nil {
+	if err := p.deliver(l, b.Clone(), nil); err != nil {
 		return err
 	}
-	l.buffered.Store(l.file.Writer.Buffered())
-	if l.file.Writer.Size() >= p.sink.opts.TargetSize {
-		return p.closeFile(l)
-	}
-	return nil
-}
-
-func (p *pass) closeFile(l *lane) error {
-	file := l.file
-	if file == nil {
-		return nil
-	}
-	l.file = nil
-	l.buffered.Store(0)
-	return p.sink.closeFile(file)
+	return p.relieve()
 }
 
 // relieve ends the largest open row group when the files together hold more
@@ -292,27 +191,15 @@ func (p *pass) relieve() error {
 }
 
 func (p *pass) endRowGroup(l *lane) error {
-	if err := cmp.Or(p.handOver(l), p.await(l)); err != nil || l.file == nil {
+	if err := p.handOver(l); err != nil {
+		return err
+	}
+	if err := p.await(l); err != nil || l.file == nil {
 		return err
 	}
 	l.buffered.Store(0)
 	return p.start(l, l.file.Writer.Flush)
 }
-
-// rest frees the memory of the partitions that the input has moved on from.
-func (p *pass) rest() error {
-	for _, l := range p.direct {
-		if !l.rested && !p.active(l) {
-			l.rested = true
-			if err := p.endRowGroup(l); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (p *pass) active(l *lane) bool { return l.lastBatch >= p.batches-1 }
 
 // finish writes out everything that the pass was given.
 func (p *pass) finish() error {

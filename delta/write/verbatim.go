@@ -133,15 +133,28 @@ func (v *verbatim) store(ctx context.Context) error {
 	if err := cmp.Or(group.Wait(), ctx.Err(), v.src.checkUnchanged(file.file)); err != nil {
 		return err
 	}
+	stats := make([]column.Stats, len(v.stats))
+	for i, s := range v.stats {
+		if stats[i] = s.Stats(); stats[i].NaN && boundsMayHideNaN(binding, i) {
+			return nil
+		}
+	}
 	if err := v.object.commit(); err != nil {
 		return err
 	}
-	stats := make([]column.Stats, len(v.stats))
-	for i, s := range v.stats {
-		stats[i] = s.Stats()
-	}
 	v.add = new(v.object.add(size, v.rows, stats))
 	return nil
+}
+
+// boundsMayHideNaN reports a footer by which other engines, to whom NaN is the
+// highest value, would skip a row group that has one.
+func boundsMayHideNaN(binding *pq.Binding, leaf int) bool {
+	for g := range binding.File.RowGroups() {
+		if s := binding.Stats(g, leaf); s.NaN && !s.Max.Null {
+			return true
+		}
+	}
+	return false
 }
 
 // inspectAll starts a task for each share of each row group, as cores come free.
