@@ -111,7 +111,7 @@ func checkTypeChanges(fields []schema.Field) error {
 		for _, change := range changes {
 			from, fromErr := schema.ParseType(change.FromType)
 			to, toErr := schema.ParseType(change.ToType)
-			if fromErr != nil || toErr != nil || !widens(from, to) {
+			if fromErr != nil || toErr != nil || !Widens(from, to) {
 				return fault.New(fault.Unsupported, "column %q was changed from %s to %s, which is not a widening that deltafs knows",
 					f.Name, change.FromType, change.ToType)
 			}
@@ -123,8 +123,10 @@ func checkTypeChanges(fields []schema.Field) error {
 	return nil
 }
 
-// widens also allows what the feature's preview did: a small integer to any decimal that holds it.
-func widens(from, to schema.Type) bool {
+// Widens reports whether files of one type may be read as another. Beyond
+// schema.CanWiden, it allows what the feature's preview did: a small integer to
+// any decimal that holds it.
+func Widens(from, to schema.Type) bool {
 	digits, small := map[schema.Kind]int{schema.Byte: 3, schema.Short: 5}[from.Kind]
 	return from.Equal(to) || schema.CanWiden(from, to) || small && to.Kind == schema.Decimal && to.Precision-to.Scale >= digits
 }

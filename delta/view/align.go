@@ -145,9 +145,9 @@ func (a *aligner) merge(out *aligned, o, n schema.Field) bool {
 				return false
 			}
 		}
-	case o.Type.Equal(n.Type), schema.CanWiden(o.Type, n.Type):
+	case delta.Widens(o.Type, n.Type):
 		old.Type = n.Type
-	case a.union && schema.CanWiden(n.Type, o.Type):
+	case a.union && delta.Widens(n.Type, o.Type):
 		logical.Type, new.Type = o.Type, o.Type
 	default:
 		return false
