@@ -149,3 +149,13 @@ func (s *Store) ReadRange(ctx context.Context, key Key, size, off, length int64,
 		return consume(body)
 	})
 }
+
+// A Prefetcher is a Reader that can fetch in the background. Its methods are
+// hints: they return at once, and their work outlives Close.
+type Prefetcher interface {
+	// Prefetch announces that a range will be read.
+	Prefetch(off, length int64)
+	// Anticipate announces that the object will be opened soon, and read as its
+	// table's files have been lately: whole, or certain columns, or the footer alone.
+	Anticipate()
+}
