@@ -58,7 +58,7 @@ func Commit(ctx context.Context, table *delta.Table, paths []string, opts Option
 	err := delta.Retry(ctx, opts.Commit.RetryFor, func() (again bool, err error) {
 		c := &commit{opts: opts, paths: paths}
 		result, err = c.run(ctx, table)
-		return errors.Is(err, fault.Conflict) && c.canRenumber(), err
+		return errors.Is(err, fault.Conflict) && c.canRenumber() && table.Generation() == c.txn.Snapshot.Generation(), err
 	})
 	return result, err
 }

@@ -52,6 +52,9 @@ func newLayout(target *delta.Snapshot, opts SinkOptions) (*layout, error) {
 			hidden = append(hidden, schema.Field{Name: name, Type: schema.Of(schema.Long), Nullable: true})
 		}
 	}
+	if opts.Parquet.Habits == nil {
+		opts.Parquet.Habits = new(pq.Habits)
+	}
 	l := &layout{
 		target: target, opts: opts,
 		logical: target.Schema.Append(hidden...),
