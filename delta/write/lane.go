@@ -1,0 +1,161 @@
+package write
+
+import (
+	"context"
+	"sync/atomic"
+
+	"deltafs/delta/column"
+	"deltafs/delta/schema"
+	"deltafs/delta/spill"
+)
+
+// A lane gathers rows while a task delivers those it gathered before.
+type lane struct {
+	builders *builderPool
+	filling  *column.Builder // nil when it holds no rows
+	busy     chan struct{}   // closed when the latest task has succeeded
+	rows     []int32         // its rows of the current batch
+	lastStep int
+	rested   bool // its row group was ended after lastStep
+
+	// A direct lane delivers to the files of one partition.
+	direct   bool
+	values   []column.Value
+	file     *File
+	buffered atomic.Int64 // what file holds in memory
+
+	// A bucket delivers to the spill file.
+	refs []spill.Ref
+}
+
+// A builderPool keeps a few empty builders for reuse.
+type builderPool struct {
+	schema *schema.Schema
+	free   chan *column.Builder
+}
+
+func newBuilderPool(s *schema.Schema) *builderPool {
+	return &builderPool{s, make(chan *column.Builder, maxUploads)}
+}
+
+func (p *builderPool) get() *column.Builder {
+	select {
+	case b := <-p.free:
+		return b
+	default:
+		return column.NewBuilder(p.schema)
+	}
+}
+
+func (p *builderPool) put(b *column.Builder) {
+	if b.Size() > 2*maxLaneBytes {
+		return
+	}
+	b.Reset()
+	select {
+	case p.free <- b:
+	default:
+	}
+}
+
+// fill returns the builder in which l gathers rows.
+func (p *pass) fill(l *lane) *column.Builder {
+	if l.lastStep, l.rested = p.step, false; l.filling == nil {
+		l.filling = l.builders.get()
+	}
+	return l.filling
+}
+
+func (p *pass) handOverIfFull(l *lane) error {
+	if int64(l.filling.Size()) < p.sink.laneBytes {
+		return nil
+	}
+	if err := p.handOver(l); err != nil {
+		return err
+	}
+	return p.relieve()
+}
+
+// handOver delivers what l has gathered.
+func (p *pass) handOver(l *lane) error {
+	full := l.filling
+	if full == nil {
+		return nil
+	}
+	l.filling = nil
+	return p.deliver(l, full.Batch(), full)
+}
+
+// deliver starts a task that encodes or spills b, and then frees its builder, if it has one.
+func (p *pass) deliver(l *lane, b *column.Batch, from *column.Builder) error {
+	size := min(int64(b.Size()), p.sink.queueBytes)
+	if p.queued.Acquire(p.ctx, size) != nil {
+		return context.Cause(p.ctx)
+	}
+	return p.start(l, func() error {
+		defer p.queued.Release(size)
+		if from != nil {
+			defer l.builders.put(from)
+		}
+		if l.direct {
+			return p.encode(l, b)
+		}
+		ref, err := p.spill.Append(b)
+		l.refs = append(l.refs, ref)
+		return err
+	})
+}
+
+// await returns once l's latest task has succeeded, or any task has failed.
+func (p *pass) await(l *lane) error {
+	if l.busy != nil {
+		select {
+		case <-l.busy:
+		case <-p.ctx.Done():
+		}
+	}
+	return context.Cause(p.ctx)
+}
+
+// start runs a task in the background, after l's previous one.
+func (p *pass) start(l *lane, task func() error) error {
+	if err := p.await(l); err != nil {
+		return err
+	}
+	busy := make(chan struct{})
+	l.busy = busy
+	p.tasks.Go(func() error {
+		if err := task(); err != nil {
+			return err
+		}
+		close(busy)
+		return nil
+	})
+	return nil
+}
+
+func (p *pass) encode(l *lane, b *column.Batch) (err error) {
+	if l.file == nil {
+		if l.file, err = p.sink.layout.newFile(p.sink.ctx, l.values, p.sink.hold); err != nil {
+			return err
+		}
+	}
+	if err := l.file.Writer.Write(b); err != nil {
+		return err
+	}
+	l.buffered.Store(l.file.Writer.Buffered())
+	if l.file.Writer.Size() >= p.sink.opts.TargetSize {
+		return p.closeFile(l)
+	}
+	return nil
+}
+
+func (p *pass) closeFile(l *lane) error {
+	file := l.file
+	if file == nil {
+		return nil
+	}
+	l.file = nil
+	l.buffered.Store(0)
+	return p.sink.closeFile(file)
+}
