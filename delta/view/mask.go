@@ -139,17 +139,23 @@ func flip(words []uint64, set *roaring64.Bitmap, start, n uint64) {
 
 // appendKept appends the kept rows among the n from first, counting from first.
 func (m *mask) appendKept(dst []int32, first int64, n int) []int32 {
-	dst = slices.Grow(dst, n)
+	end := len(dst)
+	dst = slices.Grow(dst, n)[:end+n]
 	for at := 0; at < n; {
 		row := first + int64(at)
 		span := min(64-int(row%64), n-at)
-		w := m.word(int(row/64)) >> (row % 64) & (^uint64(0) >> (64 - span))
-		for ; w != 0; w &= w - 1 {
-			dst = append(dst, int32(at+bits.TrailingZeros64(w)))
+		// Kept rows mostly come in long runs, so each turn takes a whole one.
+		for w := m.word(int(row/64)) >> (row % 64) & (^uint64(0) >> (64 - span)); w != 0; w &= w + w&-w {
+			start := bits.TrailingZeros64(w)
+			run := dst[end : end+bits.TrailingZeros64(^(w>>start))]
+			for i := range run {
+				run[i] = int32(at + start + i)
+			}
+			end += len(run)
 		}
 		at += span
 	}
-	return dst
+	return dst[:end]
 }
 
 // positions returns the stored positions of the rows of f that are in the view.
