@@ -1,0 +1,158 @@
+package fs
+
+import (
+	"context"
+	"errors"
+	"path"
+	"syscall"
+	"time"
+
+	"deltafs/delta/fault"
+	"deltafs/export"
+)
+
+const latestName = "@latest"
+
+// latestDir is @latest or a partition in it. Its inode stays the same from
+// version to version; which version it shows depends on who asks (see pins).
+type latestDir struct {
+	table *table
+	path  string
+}
+
+func (d *latestDir) modTime(ctx context.Context) (time.Time, time.Duration, error) {
+	// The kernel asks on its way to every file, also for a reader who is pinned to
+	// a version that is fine. Trouble with the newest one is for a listing to report.
+	h, err := d.table.known(ctx)
+	var committed time.Time
+	if err == nil {
+		committed, err = d.table.at(h).commitTime(ctx)
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		return d.table.server.started, d.table.ttl(), nil
+	}
+	return committed, d.table.ttl(), err
+}
+
+func (d *latestDir) list(ctx context.Context) (listing, error) {
+	t := d.table
+	step := t.pins.stepOf(ctx, t.server.threads, d.path)
+	v := t.pins.continueWalk(step)
+	var entries []export.Entry
+	var err error
+	if v != nil && v.checkGeneration() == nil {
+		entries, err = v.tree.List(d.path)
+	}
+	if v == nil || v.checkGeneration() != nil || errors.Is(err, fault.NotFound) {
+		if v, err = t.newest(ctx); err != nil {
+			return listing{}, err
+		}
+		if entries, err = v.tree.List(d.path); errors.Is(err, fault.NotFound) {
+			return listing{}, syscall.ENOENT
+		}
+		t.pins.beginWalk(step, v)
+	}
+	t.pins.names.add(v.head, d.path, entries)
+	return listing{
+		count: len(entries),
+		at:    func(i int) (string, entry) { return entries[i].Name, d.entryOf(v, entries[i]) },
+	}, err
+}
+
+func (d *latestDir) lookup(ctx context.Context, name string) (entry, error) {
+	if d.path == "" && name == whereName {
+		return entry{dir: whereDir{sinceMount{d.table}, d.table.latestFile}, ttl: forever}, nil
+	}
+	v, found, err := d.find(ctx, name)
+	if err != nil {
+		return entry{}, err
+	}
+	return d.entryOf(v, found), nil
+}
+
+// find looks for a name in the version that the caller listed this directory in,
+// then in the newest, then in the last one where anybody saw it listed.
+func (d *latestDir) find(ctx context.Context, name string) (*loaded, export.Entry, error) {
+	t := d.table
+	caller := callerThread(ctx)
+	for _, v := range t.pins.versionsListed(t.server.threads.processOf(caller), caller, d.path) {
+		if found, err := v.lookup(d.path, name); err == nil && v.checkGeneration() == nil {
+			return v, found, nil
+		}
+	}
+	v, err := t.newest(ctx)
+	if err != nil {
+		return nil, export.Entry{}, err
+	}
+	found, err := v.lookup(d.path, name)
+	if err == nil {
+		return v, found, nil
+	}
+	h, ok := t.pins.names.lastListed(d.path, name)
+	if !ok || h.generation != v.generation {
+		return nil, export.Entry{}, err
+	}
+	if v, err = t.at(h).load(ctx); err != nil {
+		return nil, export.Entry{}, err
+	}
+	found, err = v.lookup(d.path, name)
+	return v, found, err
+}
+
+// entryOf lets the kernel keep names for a moment, which spares ls -l a request
+// for each file. A name that outlives its version is meant to stay openable, and
+// open catches one whose bytes differ between versions.
+func (d *latestDir) entryOf(v *loaded, e export.Entry) entry {
+	ttl := min(maxTTL, d.table.server.opts.Refresh)
+	if e.File == nil {
+		return entry{dir: &latestDir{d.table, path.Join(d.path, e.Name)}, ttl: ttl, attrs: &attrs{modTime: v.committed}}
+	}
+	id := e.File.ID()
+	return entry{file: &latestData{d, v.head, e.Name, id}, identity: id, ttl: ttl, attrs: knownAttrs(e.File)}
+}
+
+// latestData is a Parquet file under @latest.
+type latestData struct {
+	dir  *latestDir
+	seen head // a version that has it
+	name string
+	id   string
+}
+
+// resolve also reports whether the name means another file to the caller.
+func (f *latestData) resolve(ctx context.Context) (file *export.File, replaced bool, err error) {
+	// The caller's version is at hand; the one it was first seen in may be long gone.
+	_, found, err := f.dir.find(ctx, f.name)
+	if err == nil && found.File != nil && found.File.ID() == f.id {
+		return found.File, false, nil
+	}
+	replaced = err == nil
+	file, err = (&dataFile{&snapshotDir{f.dir.table.at(f.seen), f.dir.path}, f.name}).resolve(ctx)
+	return file, replaced, err
+}
+
+func (f *latestData) stat(ctx context.Context) (attrs, error) {
+	file, _, err := f.resolve(ctx)
+	if err != nil {
+		return attrs{}, err
+	}
+	return statData(ctx, file)
+}
+
+func (f *latestData) open(ctx context.Context) (export.Content, error) {
+	file, replaced, err := f.resolve(ctx)
+	if replaced {
+		return nil, syscall.ESTALE // the kernel looks the name up again, for this caller
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f.dir.table.openData(ctx, file)
+}
+
+func (f *latestData) opened(ctx context.Context) func(thread) {
+	t := f.dir.table
+	reader := t.server.threads.processOf(callerThread(ctx))
+	t.pins.fileUsed(reader, f.dir.path)
+	return func(thread) { t.pins.fileUsed(reader, f.dir.path) }
+}

@@ -1,0 +1,112 @@
+package fs
+
+import (
+	"context"
+	"time"
+
+	"deltafs/export"
+)
+
+// filePin holds a process to one version of a one-file name under @latest.
+// Parquet readers open a file once for its footer and again for its data, and a
+// footer must not meet another version's bytes.
+type filePin struct {
+	head
+	thread thread // that first asked
+	calls  uint64 // its ioCalls when it last asked or closed
+	used   time.Time
+
+	open     int  // handles
+	anchored bool // the handle that opened first is still open
+	peeks    int  // times the thread opened and closed it alone
+	finished bool // it was read with several handles or threads: no mere peek
+}
+
+type filePinKey struct {
+	process process
+	name    string
+}
+
+// holds reports whether a request by caller belongs to the read that made the pin.
+func (p *filePin) holds(caller thread, now time.Time) bool {
+	if p.anchored || p.open > 0 && caller != p.thread {
+		return true
+	}
+	return !p.finished && p.peeks < maxRepeats && now.Sub(p.used) < repeatWindow && p.thread.ioCalls() == p.calls
+}
+
+// latestFile returns the entry for the newest version, or the caller's pinned
+// one, as a single file. The filter may be empty.
+func (t *table) latestFile(ctx context.Context, name, filter string, format export.Format) (entry, error) {
+	caller := callerThread(ctx)
+	key := filePinKey{t.server.threads.processOf(caller), name}
+	h, ok := t.pins.pinnedFile(key, caller)
+	if !ok || t.at(h).checkGeneration() != nil {
+		var err error
+		if h, err = t.current(ctx); err != nil {
+			return entry{}, err
+		}
+		t.pins.pinFile(key, &filePin{head: h, thread: caller, calls: caller.ioCalls(), used: time.Now()})
+	}
+	s := t.at(h)
+	s.where = filter
+	return entry{file: latestOneFile{oneFile{s, format}, name}, identity: s.identity()}, nil
+}
+
+func (p *pins) pinnedFile(key filePinKey, caller thread) (head, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pin := p.files[key]; pin != nil && pin.holds(caller, time.Now()) {
+		return pin.head, true
+	}
+	return head{}, false
+}
+
+func (p *pins) pinFile(key filePinKey, pin *filePin) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sweep(pin.used)
+	p.files[key] = pin
+}
+
+// latestOneFile is a oneFile that keeps its readers' pins up to date.
+type latestOneFile struct {
+	oneFile
+	name string
+}
+
+// withPin calls change on the caller's pin, if it is for this version.
+func (f latestOneFile) withPin(ctx context.Context, change func(*filePin)) {
+	key := filePinKey{f.table.server.threads.processOf(callerThread(ctx)), f.name}
+	f.table.pins.mu.Lock()
+	defer f.table.pins.mu.Unlock()
+	if pin := f.table.pins.files[key]; pin != nil && pin.head == f.head {
+		change(pin)
+	}
+}
+
+func (f latestOneFile) stat(ctx context.Context) (attrs, error) {
+	// The time spent building doesn't count as the caller's.
+	defer f.withPin(ctx, func(pin *filePin) { pin.used = time.Now() })
+	return f.oneFile.stat(ctx)
+}
+
+func (f latestOneFile) opened(ctx context.Context) func(thread) {
+	closed := func(thread) {}
+	f.withPin(ctx, func(pin *filePin) {
+		first := pin.open == 0
+		pin.open++
+		pin.anchored = pin.anchored || first
+		pin.finished = pin.finished || !first
+		closed = func(by thread) {
+			f.table.pins.mu.Lock()
+			defer f.table.pins.mu.Unlock()
+			pin.open--
+			pin.anchored = pin.anchored && !first
+			pin.peeks++
+			pin.finished = pin.finished || by != pin.thread
+			pin.calls, pin.used = pin.thread.ioCalls(), time.Now()
+		}
+	})
+	return closed
+}

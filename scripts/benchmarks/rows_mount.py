@@ -1,0 +1,177 @@
+"""Listing and reading a local table through a mount, beside rclone mount and the files themselves."""
+
+import json
+import mmap
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from deltalake import DeltaTable
+
+from benchmarks import measure
+from benchmarks.measure import Sample
+from benchmarks.runner import Bench, Comparison, row
+from harness import deltafs
+
+RCLONE_FLAGS = ["--read-only", "--config", "/dev/null", "--dir-cache-time", "1h", "--attr-timeout", "1h"]
+RCLONE_FLAGS += ["--no-checksum", "--max-read-ahead", "1M", "--exclude", "/_delta_log/**"]
+
+Work = Callable[[Path], Sample]
+
+
+def _repeated(bench: Bench, name: str, rows: int, copies: Callable[[int], int], partitions: int, link: bool) -> Path:
+    """A checkpointed table of copies of one file that delta-rs wrote. `copies` gets the file's size."""
+
+    def make(table: Path) -> None:
+        orders = bench.generate(rows, days=1)
+        bench.append(table, orders, partition_by=["dt"], target_file_size=1 << 30)
+        actions = map(json.loads, (table / "_delta_log" / f"{0:020}.json").read_text().splitlines())
+        [add] = [action["add"] for action in actions if "add" in action]
+        original = (table / add["path"]).read_bytes()
+        with (table / "_delta_log" / f"{1:020}.json").open("w") as commit:
+            for i in range(1, copies(add["size"])):
+                day = f"{2024 + i % partitions}-06-01"
+                path = f"dt={day}/part-{i:08}-0000-0000-0000-000000000000-c000.snappy.parquet"
+                (table / path).parent.mkdir(exist_ok=True)
+                if link and i >= partitions:
+                    os.link(next((table / path).parent.iterdir()), table / path)
+                else:
+                    (table / path).write_bytes(original)
+                print(json.dumps({"add": add | {"path": path, "partitionValues": {"dt": day}}}), file=commit)
+        DeltaTable(table).create_checkpoint()
+
+    return bench.input(name, make)
+
+
+def _through_deltafs(bench: Bench, table: Path, work: Work, *flags: str) -> Sample:
+    with bench.mount(table, "--read-only", *flags) as mounted:
+        sample = work(mounted / "@latest")
+        sample.peak = mounted.peak()
+        return sample
+
+
+def _through_rclone(bench: Bench, table: Path, work: Work) -> Sample:
+    point = bench.scratch() / "mnt"
+    with deltafs.daemon(["rclone", "mount", str(table), str(point), *RCLONE_FLAGS], point) as mounted:
+        sample = work(mounted.path)
+        sample.peak = mounted.peak()
+        return sample
+
+
+def _long_listing(directory: Path) -> Sample:
+    """The result is the name and size of every file."""
+    sample = measure.command("ls", "-lR", directory, env={"LC_ALL": "C"})
+    files = [line.split() for line in sample.result.splitlines() if line.startswith("-")]
+    sample.result = sorted((fields[-1], fields[4]) for fields in files)
+    return sample
+
+
+def _names_only(sample: Sample) -> Sample:
+    sample.result = [name for name, _ in sample.result]
+    return sample
+
+
+@row(4)
+def long_listing(bench: Bench) -> Iterator[Comparison]:
+    files = bench.count(100_000)
+    table = _repeated(bench, "small-files", 100, lambda _: files, 100, link=True)
+    yield bench.compare(
+        f"`ls -lR` of {files:,} local files",
+        "rclone mount",
+        3,
+        lambda: _through_deltafs(bench, table, _long_listing),
+        lambda: _through_rclone(bench, table, _long_listing),
+    )
+
+    def add_column(path: Path) -> None:
+        bench.copy(table).rename(path)
+        deltafs.run("alter", path, "--add-column", "coupon STRING")
+
+    grown = bench.input("small-files-grown", add_column)
+
+    def remembered() -> Sample:
+        home, samples = bench.scratch(), []
+        for _ in ["cold", "remembered"]:
+            with deltafs.mount(grown, home, "--read-only") as mounted:
+                samples.append(_names_only(_long_listing(mounted / "@latest")))
+                samples[-1].peak = mounted.peak()
+        samples[1].notes["cold"] = f"{samples[0].seconds:.2f} s"
+        return samples[1]
+
+    yield bench.compare(
+        "The same after a column is added, sizes remembered from an earlier mount",
+        "rclone mount",
+        3,
+        remembered,
+        lambda: _names_only(_through_rclone(bench, table, _long_listing)),
+    )
+
+
+def _data_files(directory: Path) -> list[Path]:
+    return sorted(directory.glob("dt=*/*.parquet"))
+
+
+def _read(directory: Path) -> Sample:
+    """Times opening every file and reading it to its end as cat does. The result is then checked, untimed."""
+    files, block = _data_files(directory), bytearray(256 << 10)
+    start, size = time.perf_counter(), 0
+    for path in files:
+        with path.open("rb", buffering=0) as file:
+            while n := file.readinto(block):
+                size += n
+    seconds = time.perf_counter() - start
+    return Sample(seconds, 0, (size, [line.split()[0] for line in measure.command("cksum", *files).result.splitlines()]))
+
+
+def _reread(directory: Path) -> Sample:
+    _read(directory)
+    return _read(directory)
+
+
+def _mapped(directory: Path) -> Sample:
+    """A first read, after which every file must be the same through mmap."""
+    sample = _read(directory)
+    for path in _data_files(directory):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as pages:
+            if pages[:] != file.read():
+                raise AssertionError(f"mmap of {path} differs")
+    return sample
+
+
+def _gibibyte(bench: Bench) -> tuple[Path, str]:
+    total = int(bench.scale * 2**30)
+    table = _repeated(bench, "large-files", bench.rows(4_000_000), lambda size: max(2, round(total / size)), 4, link=False)
+    size, _ = _read(table).result  # Into the page cache.
+    return table, f"{size / 2**20:,.0f} MiB"
+
+
+@row(5)
+def passthrough(bench: Bench) -> Iterator[Comparison]:
+    table, size = _gibibyte(bench)
+    yield bench.compare(
+        f"Read {size} of cached local files",
+        "the files themselves",
+        0.95,
+        lambda: _through_deltafs(bench, table, _read),
+        lambda: _read(table),
+    )
+
+
+@row(6)
+def no_passthrough(bench: Bench) -> Iterator[Comparison]:
+    table, size = _gibibyte(bench)
+    yield bench.compare(
+        f"First read of {size} with `--no-passthrough`",
+        "rclone mount",
+        2,
+        lambda: _through_deltafs(bench, table, _mapped, "--no-passthrough"),
+        lambda: _through_rclone(bench, table, _read),
+    )
+    yield bench.compare(
+        "Reading it again",
+        "the files themselves",
+        0.95,
+        lambda: _through_deltafs(bench, table, _reread, "--no-passthrough"),
+        lambda: _reread(table),
+    )
