@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -26,7 +27,7 @@ func TestMountOfADamagedTable(t *testing.T) {
 	}{
 		"a gap in the log": {func(o *outsider) {
 			noError(o.t, os.Rename(filepath.Join(o.dir, commitName(2)), filepath.Join(o.dir, commitName(3))))
-		}, syscall.EIO, "version 2"},
+		}, syscall.EIO, "00000000000000000002.json is missing"},
 		"a cut-off commit": {func(o *outsider) {
 			cut(o, commitName(2), func(size int) int { return size - 20 })
 		}, syscall.EIO, "00000000000000000002.json"},
@@ -50,7 +51,7 @@ func TestMountOfADamagedTable(t *testing.T) {
 		"a damaged footer": {func(o *outsider) {
 			data, err := os.ReadFile(filepath.Join(o.dir, lastFile))
 			noError(o.t, err)
-			clear(data[len(data)-60 : len(data)-8])
+			copy(data[len(data)-8-int(binary.LittleEndian.Uint32(data[len(data)-8:])):], "not a footer")
 			o.put(lastFile, data, firstCommitTime)
 		}, syscall.EIO, "part-2-2.parquet"},
 		"a cut-off data file": {func(o *outsider) {
