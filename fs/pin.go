@@ -55,6 +55,7 @@ type walk struct {
 	used    time.Time
 	last    step
 	opened  bool // a file that it listed, since the last step
+	reading bool // the same, at any time
 }
 
 // listings counts how often a walk listed a directory.
@@ -96,7 +97,7 @@ func (w *walk) includes(s step, now time.Time) bool {
 		return depthOf(s.dir) >= w.depth && idle < siblingWindow
 	}
 	silent := s.thread == w.last.thread && s.calls == w.last.calls && !w.opened
-	return silent && idle < repeatWindow && here.all < maxRepeats
+	return silent && (!w.reading || s.dir == w.last.dir) && idle < repeatWindow && here.all < maxRepeats
 }
 
 func (w *walk) take(s step, now time.Time) {
@@ -168,7 +169,7 @@ func (p *pins) fileUsed(reader process, dir string) {
 	defer p.mu.Unlock()
 	for _, w := range p.walks[reader] {
 		if w.listed[dir].all > 0 {
-			w.used, w.opened = time.Now(), true
+			w.used, w.opened, w.reading = time.Now(), true, true
 			return
 		}
 	}
