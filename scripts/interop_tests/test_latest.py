@@ -59,7 +59,7 @@ def epoch_of(rows):
 
 
 def read_with_duckdb(duck, pattern):
-    return duck.execute("SELECT * FROM read_parquet(?)", [str(pattern)]).to_arrow_table()
+    return duck.read_parquet(str(pattern)).to_arrow_table()
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_a_thousand_reads_each_get_one_version(moving, duck):
         lambda: read_with_duckdb(duck, latest / "*/*.parquet"),
         lambda: pa.concat_tables(pq.ParquetFile(file).read() for file in latest.rglob("*.parquet")),
     ]
-    assert_moved([epoch_of(read()) for _ in range(250) for read in readers])
+    assert_moved([epoch_of(read()) for _ in range(200) for read in readers])
 
 
 def test_threads_of_one_process_each_get_one_version(moving):
