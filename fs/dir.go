@@ -19,8 +19,8 @@ type directory interface {
 	modTime(ctx context.Context) (time.Time, time.Duration, error)
 }
 
-// listing is a directory's entries at one moment. They are made one at a time,
-// as the kernel reads them.
+// listing is a directory's entries at one moment. They are made as the kernel
+// reads them, on any goroutine.
 type listing struct {
 	count int
 	at    func(i int) (name string, e entry)
@@ -111,92 +111,3 @@ func (n *dirNode) install(ctx context.Context, name string, e entry, id gofs.Sta
 	}
 	return n.NewInode(ctx, &fileNode{node: node{server: n.server, table: n.owner()}, body: e.file}, id), nil
 }
-
-func (n *dirNode) OpendirHandle(ctx context.Context, _ uint32) (gofs.FileHandle, uint32, syscall.Errno) {
-	h := &dirHandle{node: n}
-	if code := h.relist(ctx); code != 0 {
-		return nil, 0, code
-	}
-	if h.listing.fixed {
-		return h, fuse.FOPEN_CACHE_DIR, 0
-	}
-	return h, 0, 0
-}
-
-// dirHandle is an open directory. go-fuse serializes the calls on it.
-type dirHandle struct {
-	node    *dirNode
-	listing listing
-	next    int // counts "." and ".."
-
-	// The entry that Readdirent gave last, which READDIRPLUS looks up next.
-	dirent fuse.DirEntry
-	entry  entry
-	id     gofs.StableAttr
-}
-
-var _ interface {
-	gofs.FileReaddirenter
-	gofs.FileLookuper
-	gofs.FileSeekdirer
-	gofs.FileFsyncdirer
-} = (*dirHandle)(nil)
-
-const dotEntries = 2
-
-func (h *dirHandle) relist(ctx context.Context) syscall.Errno {
-	return h.node.serve(ctx, "opendir", "", func(ctx context.Context) error {
-		fresh, err := h.node.dir.list(ctx)
-		if err == nil {
-			h.listing = fresh
-		}
-		return err
-	})
-}
-
-func (h *dirHandle) Readdirent(context.Context) (*fuse.DirEntry, syscall.Errno) {
-	switch {
-	case h.next >= h.listing.count+dotEntries:
-		return nil, 0
-	case h.next < dotEntries:
-		dir := &h.node.Inode
-		if _, parent := dir.Parent(); h.next == 1 && parent != nil {
-			dir = parent
-		}
-		h.dirent = fuse.DirEntry{Name: ".."[:h.next+1], Mode: syscall.S_IFDIR, Ino: dir.StableAttr().Ino}
-	default:
-		var name string
-		name, h.entry = h.listing.at(h.next - dotEntries)
-		h.id = h.node.idOf(name, h.entry)
-		h.dirent = fuse.DirEntry{Name: name, Mode: h.id.Mode, Ino: h.id.Ino}
-		if h.entry.writable != nil {
-			h.dirent.Mode, h.dirent.Ino = syscall.S_IFDIR, 0 // its own to choose
-		}
-	}
-	h.next++
-	h.dirent.Off = uint64(h.next)
-	return &h.dirent, 0
-}
-
-func (h *dirHandle) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*gofs.Inode, syscall.Errno) {
-	if name != h.dirent.Name || h.entry.unresolved() {
-		// The names differ when go-fuse repeats an earlier entry. The entry stays
-		// listed, and a plain LOOKUP follows if it is wanted.
-		return nil, syscall.ENOENT
-	}
-	child, err := h.node.install(ctx, name, h.entry, h.id, out)
-	return child, errno(err)
-}
-
-// Seekdir to the start lists again, as rewinddir promises.
-func (h *dirHandle) Seekdir(ctx context.Context, off uint64) syscall.Errno {
-	if off == 0 && !h.listing.fixed {
-		if code := h.relist(ctx); code != 0 {
-			return code
-		}
-	}
-	h.next = int(min(off, uint64(h.listing.count+dotEntries)))
-	return 0
-}
-
-func (h *dirHandle) Fsyncdir(context.Context, uint32) syscall.Errno { return 0 }

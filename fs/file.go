@@ -24,8 +24,9 @@ type body interface {
 
 // A closeWatcher is a body that follows its readers' opens and closes.
 type closeWatcher interface {
-	// opened returns what to call, once, when the reader closes the file.
-	opened(ctx context.Context) (closed func(by thread))
+	// opened returns what to call, once, when the reader closes the file:
+	// atOnce before close returns, which costs the reader a request, or else soon after.
+	opened(ctx context.Context) (closed func(by thread), atOnce bool)
 }
 
 // fileNode serves a body to the kernel.
@@ -99,8 +100,11 @@ func (n *fileNode) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uin
 	if code := n.serve(ctx, "open", "", h.open); code != 0 {
 		return nil, 0, code
 	}
+	var flush bool
 	if watcher, ok := n.body.(closeWatcher); ok {
-		h.closed = watcher.opened(ctx)
+		h.closed, flush = watcher.opened(ctx)
+	}
+	if flush {
 		return h, fuse.FOPEN_KEEP_CACHE, 0
 	}
 	return h, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0

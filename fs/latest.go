@@ -150,9 +150,9 @@ func (f *latestData) open(ctx context.Context) (export.Content, error) {
 	return f.dir.table.openData(ctx, file)
 }
 
-func (f *latestData) opened(ctx context.Context) func(thread) {
+func (f *latestData) opened(ctx context.Context) (closed func(thread), atOnce bool) {
 	t := f.dir.table
 	reader := t.server.threads.processOf(callerThread(ctx))
-	t.pins.fileUsed(reader, f.dir.path)
-	return func(thread) { t.pins.fileUsed(reader, f.dir.path) }
+	t.pins.fileUsed(reader, f.dir.path, true)
+	return func(thread) { t.pins.fileUsed(reader, f.dir.path, false) }, false
 }

@@ -163,13 +163,14 @@ func (p *pins) versionsListed(reader process, caller thread, dir string) []*load
 	return versions
 }
 
-// fileUsed keeps alive the walks that may have led a process to a file in dir.
-func (p *pins) fileUsed(reader process, dir string) {
+// fileUsed keeps alive the walk that may have led a process to a file in dir,
+// which it has opened or closed.
+func (p *pins) fileUsed(reader process, dir string, opened bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, w := range p.walks[reader] {
 		if w.listed[dir].all > 0 {
-			w.used, w.opened, w.reading = time.Now(), true, true
+			w.used, w.opened, w.reading = time.Now(), w.opened || opened, w.reading || opened
 			return
 		}
 	}

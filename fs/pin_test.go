@@ -35,7 +35,7 @@ func TestWhereWalksBegin(t *testing.T) {
 					case err == nil:
 						time.Sleep(pause)
 					case opens:
-						p.fileUsed(s.process, dir)
+						p.fileUsed(s.process, dir, true)
 					case word == "io":
 						s.calls++
 					case word == "thread":

@@ -91,8 +91,8 @@ func (f latestOneFile) stat(ctx context.Context) (attrs, error) {
 	return f.oneFile.stat(ctx)
 }
 
-func (f latestOneFile) opened(ctx context.Context) func(thread) {
-	closed := func(thread) {}
+func (f latestOneFile) opened(ctx context.Context) (closed func(thread), atOnce bool) {
+	closed = func(thread) {}
 	f.withPin(ctx, func(pin *filePin) {
 		first := pin.open == 0
 		pin.open++
@@ -108,5 +108,5 @@ func (f latestOneFile) opened(ctx context.Context) func(thread) {
 			pin.calls, pin.used = pin.thread.ioCalls(), time.Now()
 		}
 	})
-	return closed
+	return closed, true
 }
