@@ -3,6 +3,7 @@ package fs
 import (
 	"context"
 	"fmt"
+	"math"
 	"syscall"
 	"time"
 
@@ -107,7 +108,8 @@ func (s selection) buildView(ctx context.Context) (*view.View, error) {
 		sides, err := s.table.server.diffs.get(ctx, both, both.diff)
 		return sides[s.side], err
 	default:
-		snapshot, err := s.table.delta.At(ctx, s.version)
+		// Whoever goes from one version to the next is likely to go on.
+		snapshot, err := s.table.delta.Ahead(ctx, s.version, math.MaxInt64)
 		if err != nil {
 			return nil, err
 		}
