@@ -35,28 +35,53 @@ func (d *latestDir) modTime(ctx context.Context) (time.Time, time.Duration, erro
 }
 
 func (d *latestDir) list(ctx context.Context) (listing, error) {
-	t := d.table
-	step := t.pins.stepOf(ctx, t.server.threads, d.path)
-	v := t.pins.continueWalk(step)
-	var entries []export.Entry
-	var err error
-	if v != nil && v.checkGeneration() == nil {
-		entries, err = v.tree.List(d.path)
+	v, entries, err := d.step(ctx)
+	if errors.Is(err, errNoPartition) {
+		err = syscall.ENOENT
 	}
-	if v == nil || v.checkGeneration() != nil || errors.Is(err, fault.NotFound) {
-		if v, err = t.newest(ctx); err != nil {
-			return listing{}, err
-		}
-		if entries, err = v.tree.List(d.path); errors.Is(err, fault.NotFound) {
-			return listing{}, syscall.ENOENT
-		}
-		t.pins.beginWalk(step, v)
+	if err != nil {
+		return listing{}, err
 	}
-	t.pins.names.add(v.head, d.path, entries)
+	d.table.pins.names.add(v.head, d.path, entries)
 	return listing{
 		count: len(entries),
 		at:    func(i int) (string, entry) { return entries[i].Name, d.entryOf(v, entries[i]) },
-	}, err
+	}, nil
+}
+
+var errNoPartition = errors.New("not in this version")
+
+// step lists the directory as part of one of the caller's walks, or begins one.
+func (d *latestDir) step(ctx context.Context) (*loaded, []export.Entry, error) {
+	t := d.table
+	caller := callerThread(ctx)
+	s := step{t.server.threads.processOf(caller), caller, caller.ioCalls(), d.path}
+	if h, ok := t.pins.continueWalk(s); ok {
+		if v, entries, err := d.listAt(ctx, h); !errors.Is(err, errNoPartition) && !errors.Is(err, errRecreated) {
+			return v, entries, err
+		}
+	}
+	h, err := t.current(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	v, entries, err := d.listAt(ctx, h)
+	if err == nil {
+		t.pins.beginWalk(s, h)
+	}
+	return v, entries, err
+}
+
+func (d *latestDir) listAt(ctx context.Context, h head) (*loaded, []export.Entry, error) {
+	v, err := d.table.at(h).load(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := v.tree.List(d.path)
+	if errors.Is(err, fault.NotFound) {
+		err = errNoPartition
+	}
+	return v, entries, err
 }
 
 func (d *latestDir) lookup(ctx context.Context, name string) (entry, error) {
@@ -75,8 +100,12 @@ func (d *latestDir) lookup(ctx context.Context, name string) (entry, error) {
 func (d *latestDir) find(ctx context.Context, name string) (*loaded, export.Entry, error) {
 	t := d.table
 	caller := callerThread(ctx)
-	for _, v := range t.pins.versionsListed(t.server.threads.processOf(caller), caller, d.path) {
-		if found, err := v.lookup(d.path, name); err == nil && v.checkGeneration() == nil {
+	for _, h := range t.pins.versionsListed(t.server.threads.processOf(caller), caller, d.path) {
+		v, err := t.at(h).load(ctx)
+		if err != nil {
+			continue // the newest version may still have the file
+		}
+		if found, err := v.lookup(d.path, name); err == nil {
 			return v, found, nil
 		}
 	}

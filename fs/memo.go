@@ -5,19 +5,34 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // memo keeps the most recently used results of slow work. Concurrent requests
 // for a key share one run, which stops when the last of them gives up. Failures
 // are not kept.
 type memo[K comparable, V any] struct {
-	life    context.Context
-	results *lru.Cache[K, V]
+	life context.Context
+	keep int
 
 	mu      sync.Mutex
+	results *simplelru.LRU[K, *result[V]]
 	running map[K]*run[V]
+}
+
+// Beyond the number it always keeps, a memo holds up to maxBusy results that were
+// used within busyFor. Many readers at once then don't evict each other's, and a
+// crawler leaves no more behind than it can load in that time.
+const (
+	maxBusy = 64
+	busyFor = 5 * time.Second
+)
+
+type result[V any] struct {
+	value V
+	used  time.Time
 }
 
 type run[V any] struct {
@@ -29,21 +44,22 @@ type run[V any] struct {
 	err       error
 }
 
-// newMemo returns a memo of size results. evict, if not nil, gets each one that leaves.
-func newMemo[K comparable, V any](life context.Context, size int, evict func(V)) *memo[K, V] {
-	results, _ := lru.NewWithEvict(size, func(_ K, v V) { // fails only for a size below 1
+// newMemo returns a memo that keeps keep results. evict, if not nil, gets each one that leaves.
+func newMemo[K comparable, V any](life context.Context, keep int, evict func(V)) *memo[K, V] {
+	results, _ := simplelru.NewLRU(max(keep, maxBusy), func(_ K, r *result[V]) { // fails only for a size below 1
 		if evict != nil {
-			evict(v)
+			evict(r.value)
 		}
 	})
-	return &memo[K, V]{life: life, results: results, running: map[K]*run[V]{}}
+	return &memo[K, V]{life: life, keep: keep, results: results, running: map[K]*run[V]{}}
 }
 
 func (m *memo[K, V]) get(ctx context.Context, key K, work func(context.Context) (V, error)) (V, error) {
 	m.mu.Lock()
-	if v, ok := m.results.Get(key); ok {
+	if kept, ok := m.results.Get(key); ok {
+		kept.used = time.Now()
 		m.mu.Unlock()
-		return v, nil
+		return kept.value, nil
 	}
 	r := m.running[key]
 	if r == nil {
@@ -87,10 +103,21 @@ func (m *memo[K, V]) start(key K, work func(context.Context) (V, error)) *run[V]
 		defer m.mu.Unlock()
 		delete(m.running, key)
 		if r.err == nil {
-			m.results.Add(key, r.value)
+			m.add(key, r.value)
 		}
 	}()
 	return r
+}
+
+// add needs m.mu.
+func (m *memo[K, V]) add(key K, value V) {
+	m.results.Add(key, &result[V]{value, time.Now()})
+	for m.results.Len() > m.keep {
+		if _, oldest, _ := m.results.GetOldest(); time.Since(oldest.used) < busyFor {
+			return
+		}
+		m.results.RemoveOldest()
+	}
 }
 
 // guarded turns a panic in work into an error, so that it fails one request

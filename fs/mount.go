@@ -88,7 +88,7 @@ const (
 	// maxRequest keeps a spliced reply and its header within a pipe's 1 MiB limit.
 	maxRequest = 512 << 10
 	// Versions, differences and one-file views that stay built while unused.
-	keptVersions, keptDiffs, keptViews = 16, 4, 8
+	keptVersions, keptDiffs, keptViews = 8, 4, 8
 )
 
 // Mount serves opts.Source on dir, and returns once the mount is ready. ctx

@@ -1,7 +1,6 @@
 package fs
 
 import (
-	"context"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -35,6 +34,8 @@ const (
 	nameLife = time.Hour
 	// maxWalks bounds the walks kept for one process; each thread has at most one.
 	maxWalks = 256
+	// maxSearched bounds the versions of other threads that a lookup tries.
+	maxSearched = 4
 )
 
 // pins is what a table remembers about the readers of @latest.
@@ -48,7 +49,7 @@ type pins struct {
 
 // walk is one pass over @latest, pinned to a version.
 type walk struct {
-	version *loaded
+	version head
 	thread  thread // that began it
 	depth   int    // of the directory where it began
 	listed  map[string]listings
@@ -67,11 +68,6 @@ type step struct {
 	thread  thread
 	calls   uint64 // the thread's ioCalls
 	dir     string
-}
-
-func (*pins) stepOf(ctx context.Context, threads *threadGroups, dir string) step {
-	caller := callerThread(ctx)
-	return step{threads.processOf(caller), caller, caller.ioCalls(), dir}
 }
 
 func depthOf(dir string) int {
@@ -120,26 +116,26 @@ func (p *pins) candidates(reader process, caller thread) []*walk {
 	return walks[:min(1, len(walks))]
 }
 
-// continueWalk returns the version of the walk that s belongs to, or nil.
-func (p *pins) continueWalk(s step) *loaded {
+// continueWalk returns the version of the walk that s belongs to, if any.
+func (p *pins) continueWalk(s step) (head, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
 	for _, w := range p.candidates(s.process, s.thread) {
 		if w.includes(s, now) {
 			w.take(s, now)
-			return w.version
+			return w.version, true
 		}
 	}
-	return nil
+	return head{}, false
 }
 
-func (p *pins) beginWalk(s step, v *loaded) {
+func (p *pins) beginWalk(s step, h head) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
 	p.sweep(now)
-	w := &walk{version: v, thread: s.thread, depth: depthOf(s.dir), listed: map[string]listings{}}
+	w := &walk{version: h, thread: s.thread, depth: depthOf(s.dir), listed: map[string]listings{}}
 	w.take(s, now)
 	others := slices.DeleteFunc(p.walks[s.process], func(w *walk) bool { return w.thread == s.thread })
 	p.walks[s.process] = slices.Insert(others[:min(len(others), maxWalks-1)], 0, w)
@@ -147,16 +143,16 @@ func (p *pins) beginWalk(s step, v *loaded) {
 
 // versionsListed returns the versions in which a process has listed dir, the
 // caller's own first and then the newest.
-func (p *pins) versionsListed(reader process, caller thread, dir string) []*loaded {
+func (p *pins) versionsListed(reader process, caller thread, dir string) []head {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var versions []*loaded
+	var versions []head
 	for _, w := range p.walks[reader] {
 		switch {
 		case w.listed[dir].all == 0 || time.Since(w.used) > nameLife:
 		case w.thread == caller:
 			versions = slices.Insert(versions, 0, w.version)
-		default:
+		case len(versions) < maxSearched && !slices.Contains(versions, w.version):
 			versions = append(versions, w.version)
 		}
 	}

@@ -42,9 +42,10 @@ func TestWhereWalksBegin(t *testing.T) {
 						s.thread ^= 1
 					default:
 						s.dir = strings.Trim(word, "*.")
-						began := p.continueWalk(s) == nil
+						_, continued := p.continueWalk(s)
+						began := !continued
 						if began {
-							p.beginWalk(s, &loaded{})
+							p.beginWalk(s, head{})
 						}
 						if began != (word[0] == '*') {
 							t.Fatalf("%s: word %d began a walk: %v", script, i, began)
