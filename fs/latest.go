@@ -176,7 +176,7 @@ func (f *latestData) open(ctx context.Context) (export.Content, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.dir.table.openData(ctx, file)
+	return file.Open(ctx)
 }
 
 func (f *latestData) opened(ctx context.Context) (closed func(thread), atOnce bool) {

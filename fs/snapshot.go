@@ -127,7 +127,7 @@ func (f *dataFile) open(ctx context.Context) (export.Content, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.dir.table.openData(ctx, file)
+	return file.Open(ctx)
 }
 
 func statData(ctx context.Context, file *export.File) (attrs, error) {

@@ -26,7 +26,6 @@ type table struct {
 	pins     pins
 	versions atomic.Pointer[versionList]
 	times    *lru.Cache[string, head] // what names in @ts have meant
-	ahead    prefetcher
 
 	// writable holds the entries that Options.Writes added to the root.
 	writable   map[string]gofs.InodeEmbedder
