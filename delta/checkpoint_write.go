@@ -32,9 +32,14 @@ type Checkpoint struct {
 	Bytes      int64     `json:"bytes"`
 }
 
-// CheckpointIfDue writes a checkpoint if s's version falls on the table's interval.
+// CheckpointDue reports whether s's version falls on the table's checkpoint interval.
+func (s *Snapshot) CheckpointDue() bool {
+	return s.Version > 0 && s.Version%s.Config.CheckpointInterval == 0 && s.Version >= s.Config.ProtectedCheckpoint
+}
+
+// CheckpointIfDue writes a checkpoint if one is due at s.
 func (t *Table) CheckpointIfDue(ctx context.Context, s *Snapshot) error {
-	if s.Version == 0 || s.Version%s.Config.CheckpointInterval != 0 || s.Version < s.Config.ProtectedCheckpoint {
+	if !s.CheckpointDue() {
 		return nil
 	}
 	_, err := t.WriteCheckpoint(ctx, s)
