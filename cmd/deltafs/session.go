@@ -12,6 +12,7 @@ import (
 	"deltafs/delta"
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
+	"deltafs/staging"
 )
 
 // session is what one run of an operation works with: a terminal and a table of
@@ -26,7 +27,7 @@ type session struct {
 
 	// A mount sets these. Otherwise the table is opened on first use.
 	table  *delta.Table
-	inputs func(ctx context.Context, names []string, commit func(paths []string, txnID string) error) error
+	inputs func(ctx context.Context, names []string, commit staging.Commit) error
 
 	opened *store.Store
 	progressBar
@@ -78,7 +79,7 @@ func (s *session) openTable(ctx context.Context) (*delta.Table, error) {
 // consume calls commit with the local paths of the inputs that the user named.
 // In a mount they are staged batches, which leave @staging exactly when a commit
 // with that txnID lands, so commit must put it in its CommitOptions.
-func (s *session) consume(ctx context.Context, names []string, commit func(paths []string, txnID string) error) error {
+func (s *session) consume(ctx context.Context, names []string, commit staging.Commit) error {
 	if s.inputs == nil {
 		return commit(names, "")
 	}
