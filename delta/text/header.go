@@ -131,7 +131,7 @@ func (s *sample) findByNames(table *schema.Schema) {
 }
 
 // findByShape takes as header the first well-filled record that is as wide as
-// most are. The best dialect is the one that needs to skip the least.
+// most are. The best dialect gives rows of one width, and then skips the least.
 func (s *sample) findByShape() {
 	counts, usual := map[int]int{}, 0
 	for _, rec := range s.records {
@@ -143,6 +143,9 @@ func (s *sample) findByShape() {
 	for i, rec := range s.records {
 		if usual > 1 && len(rec.fields) == usual && rec.end >= 0 && (rec.filled*2 > usual || s.fullest(i)) {
 			s.header, s.score = i, (titleRecords-i)*headBytes+usual
+			if !slices.ContainsFunc(s.records[i:], func(rec record) bool { return len(rec.fields) != usual }) {
+				s.score += titleRecords * headBytes
+			}
 			return
 		}
 	}

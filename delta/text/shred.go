@@ -285,6 +285,7 @@ func (s *shredder) variantValue(n *node, rep uint8) error {
 	if err != nil {
 		return reject("%w", err)
 	}
+	metadata[0] &^= 1 << 4 // Spark never says that keys are sorted; equal values then have equal bytes
 	s.leaves[n.lo].appendBytes(metadata, rep)
 	s.leaves[n.lo+1].appendBytes(value, rep)
 	return nil

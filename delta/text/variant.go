@@ -65,25 +65,33 @@ func appendVariant(dst, metadata, value []byte) ([]byte, error) {
 	if v.IsNull() {
 		return append(dst, variantNull...), nil
 	}
-	return appendVariantValue(dst, v), nil
+	order := make(map[string]int, len(names.Strings))
+	for i, name := range names.Strings {
+		order[name] = i
+	}
+	return appendVariantValue(dst, v, order), nil
 }
 
-func appendVariantValue(dst []byte, v variant.Value) []byte {
+// appendVariantValue writes keys in the order of the variant's dictionary, which
+// is that of the JSON it was made from, so that reading gives the same dictionary.
+func appendVariantValue(dst []byte, v variant.Value, order map[string]int) []byte {
 	switch v.Basic() {
 	case variant.BasicObject:
 		dst = append(dst, '{')
-		for i, f := range v.ObjectValue().Fields {
+		fields := v.ObjectValue().Fields
+		slices.SortFunc(fields, func(a, b variant.Field) int { return order[a.Name] - order[b.Name] })
+		for i, f := range fields {
 			if looksTagged(f.Name) {
 				f.Name = "$" + f.Name
 			}
 			dst = appendJSONString(appendComma(dst, i), []byte(f.Name))
-			dst = appendVariantValue(append(dst, ':'), f.Value)
+			dst = appendVariantValue(append(dst, ':'), f.Value, order)
 		}
 		return append(dst, '}')
 	case variant.BasicArray:
 		dst = append(dst, '[')
 		for i, element := range v.ArrayValue().Elements {
-			dst = appendVariantValue(appendComma(dst, i), element)
+			dst = appendVariantValue(appendComma(dst, i), element, order)
 		}
 		return append(dst, ']')
 	case variant.BasicShortString:
