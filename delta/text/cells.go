@@ -126,20 +126,22 @@ func writtenAsStored(v *column.Vector, delimiter byte) bool {
 	return !mayNeedQuotes(data[off[0]:off[v.Len]], delimiter)
 }
 
-// mayNeedQuotes looks for a delimiter, quote or low control character.
-func mayNeedQuotes(text []byte, delimiter byte) bool {
+// holdsAny looks for a quote, one other character, or any below a bound.
+func holdsAny(text []byte, other, bound byte) bool {
 	var found uint64
 	for ; len(text) >= 8; text = text[8:] {
 		word := binary.LittleEndian.Uint64(text)
-		found |= equal(word, delimiter) | equal(word, '"') | below(word, '\r'+1)
+		found |= equal(word, other) | equal(word, '"') | below(word, bound)
 	}
 	for _, c := range text {
-		if c == delimiter || c == '"' || c <= '\r' {
+		if c == other || c == '"' || c < bound {
 			return true
 		}
 	}
 	return found != 0
 }
+
+func mayNeedQuotes(text []byte, delimiter byte) bool { return holdsAny(text, delimiter, '\r'+1) }
 
 func needsQuotes(text []byte, delimiter byte) bool {
 	return len(text) == 0 || text[0] == ' ' || text[len(text)-1] == ' ' || mayNeedQuotes(text, delimiter)

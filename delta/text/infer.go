@@ -240,7 +240,7 @@ func (s *surveyor) value(sh *shape, depth int) error {
 	case kind == jx.Null || known != schema.Void:
 		return s.json.Skip()
 	}
-	text, err := s.json.text()
+	text, err := s.json.text(kind)
 	if kind == jx.String {
 		s.text(sh, text, moments)
 		return err

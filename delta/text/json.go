@@ -14,31 +14,15 @@ import (
 )
 
 // jsonReader reads one JSON document at a time.
-type jsonReader struct {
-	jx.Decoder
-	strings   jx.Decoder
-	unescaped []byte
-}
+type jsonReader struct{ jx.Decoder }
 
-// raw returns the next value as it is spelled.
-func (r *jsonReader) raw() ([]byte, error) {
-	r.Next() // skips white space
+// text returns the content of a string, or the spelling of any other value. kind
+// is what Next has just returned.
+func (r *jsonReader) text(kind jx.Type) ([]byte, error) {
+	if kind == jx.String {
+		return r.StrBytes()
+	}
 	return r.Raw()
-}
-
-// text returns the content of a string, or the spelling of any other value. It
-// is valid until the next call.
-func (r *jsonReader) text() ([]byte, error) {
-	raw, err := r.raw()
-	if err != nil || raw[0] != '"' {
-		return raw, err
-	}
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return raw[1 : len(raw)-1], nil
-	}
-	r.strings.ResetBytes(raw)
-	r.unescaped, err = r.strings.StrAppend(r.unescaped[:0])
-	return r.unescaped, err
 }
 
 // finish checks that reading a document, which gave err, used all of it and lost
@@ -95,6 +79,9 @@ func checkSurrogates(document []byte) error {
 
 // appendJSONString quotes text, which must be UTF-8.
 func appendJSONString(dst, text []byte) []byte {
+	if !holdsAny(text, '\\', ' ') {
+		return append(append(append(dst, '"'), text...), '"')
+	}
 	w := jx.Writer{Buf: dst}
 	w.ByteStr(text)
 	return w.Buf

@@ -133,7 +133,7 @@ func (s *shredder) value(n *node, rep uint8) error {
 		err = s.listValue(n, rep)
 	default:
 		var raw []byte
-		if raw, err = s.json.raw(); err == nil {
+		if raw, err = s.json.Raw(); err == nil {
 			err = reject("expected %.200s, found %.60q", n.Type, raw)
 		}
 	}
@@ -146,7 +146,7 @@ func (s *shredder) value(n *node, rep uint8) error {
 // primitive reads any JSON value by its text, so "12" is a number in a numeric
 // column, and 12 or {"a":1} a string in a string column.
 func (s *shredder) primitive(leaf *leafBuffer, kind jx.Type, rep uint8) error {
-	text, err := s.json.text()
+	text, err := s.json.text(kind)
 	if err != nil {
 		return err
 	}

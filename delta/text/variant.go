@@ -158,7 +158,7 @@ func (r *jsonReader) variant(b *variant.Builder) error {
 		defer b.EndArray()
 		return r.Arr(func(*jx.Decoder) error { return r.variant(b) })
 	}
-	text, err := r.text()
+	text, err := r.text(kind)
 	switch {
 	case err != nil:
 		return err
@@ -188,7 +188,7 @@ func (r *jsonReader) variantObject(b *variant.Builder) error {
 		case tagged && members > 1:
 			return reject("a %q key must be alone in its object; for an ordinary key, double its $", variantTag)
 		case tagged:
-			text, err := r.text()
+			text, err := r.text(r.Next())
 			if err == nil && buildTagged(b, tag, string(text)) != nil {
 				return reject("%.60q is not a value of %.60q", text, name)
 			}
