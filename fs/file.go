@@ -105,6 +105,7 @@ func (n *fileNode) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uin
 		h.closed, flush = watcher.opened(ctx)
 	}
 	if flush {
+		h.reader = n.server.threads.processOf(callerThread(ctx))
 		return h, fuse.FOPEN_KEEP_CACHE, 0
 	}
 	return h, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
@@ -117,6 +118,7 @@ type fileHandle struct {
 	local   export.Local // the same, if any of it lies in local files
 
 	closed    func(by thread)
+	reader    process
 	closeOnce sync.Once
 }
 
@@ -207,15 +209,18 @@ func (r *splicedRange) Done() {
 
 func (h *fileHandle) Fsync(context.Context, uint32) syscall.Errno { return 0 }
 
-// Flush, unlike Release, arrives before close returns.
+// Flush, unlike Release, arrives before close returns. It also arrives when a
+// child of the reader closes its copy of the descriptor.
 func (h *fileHandle) Flush(ctx context.Context) syscall.Errno {
-	if h.closed != nil {
-		h.closeOnce.Do(func() { h.closed(callerThread(ctx)) })
+	if caller := callerThread(ctx); h.closed != nil && h.node.server.threads.processOf(caller) == h.reader {
+		h.closeOnce.Do(func() { h.closed(caller) })
 	}
 	return 0
 }
 
-func (h *fileHandle) Release(ctx context.Context) syscall.Errno {
-	h.Flush(ctx)
+func (h *fileHandle) Release(context.Context) syscall.Errno {
+	if h.closed != nil {
+		h.closeOnce.Do(func() { h.closed(0) })
+	}
 	return errno(h.content.Close())
 }

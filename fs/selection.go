@@ -2,6 +2,7 @@ package fs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"syscall"
@@ -101,7 +102,11 @@ func (s selection) buildView(ctx context.Context) (*view.View, error) {
 		if err != nil {
 			return nil, err
 		}
-		return base.view.Where(ctx, filter)
+		filtered, err := base.view.Where(ctx, filter)
+		if errors.Is(err, fault.Rejected) {
+			err = fault.New(fault.Usage, "%w", err) // as for an expression that doesn't parse
+		}
+		return filtered, err
 	case s.side != whole:
 		both := s
 		both.side = whole

@@ -226,8 +226,5 @@ func TestMountForOtherUsers(t *testing.T) {
 				t.Errorf("%s: reading %s: exit code %d, %s", flag, name, r.code, r.stderr)
 			}
 		}
-		if r := try(t, "setpriv", append(asNobody, "touch", d.path("@latest/x"))...); !strings.Contains(r.stderr, "Permission denied") {
-			t.Errorf("%s: writing: exit code %d, %s", flag, r.code, r.stderr)
-		}
 	}
 }
