@@ -84,3 +84,5 @@ func (s *placeSorter) sort(places []uint32) []int32 {
 	}
 	return s.rows
 }
+
+func sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

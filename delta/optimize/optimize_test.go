@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -340,7 +341,12 @@ func TestAWrongRowCountStopsTheCommit(t *testing.T) {
 
 func TestChecksumSeesEverythingButOrder(t *testing.T) {
 	s := columntest.Schema(t, "a DOUBLE, b STRING, c ARRAY<INT>")
-	sum := func(rows ...[]any) uint64 { return new(checksum).of(columntest.Batch(t, s, rows)) }
+	sum := func(rows ...[]any) uint64 {
+		var total atomic.Uint64
+		one := func(yield func(*column.Batch, error) bool) { yield(columntest.Batch(t, s, rows), nil) }
+		must(0, each(summed(one, &total), ignore))
+		return total.Load()
+	}
 	first, second := []any{0.0, "x", []any{1, 2}}, []any{1.0, "", []any{}}
 	if sum(first, second) != sum(second, first) {
 		t.Error("order matters")

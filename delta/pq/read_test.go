@@ -156,7 +156,7 @@ func TestWidening(t *testing.T) {
 	data := file(t, "a TINYINT, b INT, c FLOAT, d DATE, e DECIMAL(5,2), f BIGINT", []any{-1, 7, 0.5, "2024-02-29", "-1.25", math.MinInt64}, make([]any, 6))
 	const nulls = " [<nil> <nil> <nil> <nil> <nil> <nil>]]"
 	expect(t, data, "a BIGINT, b DOUBLE, c DOUBLE, d TIMESTAMP_NTZ, e DECIMAL(25,2), f DECIMAL(21,1)",
-		"[[-1 7 0.5 2024-02-29T00:00:00 -1.25 -9223372036854775808.0]"+nulls)
+		"[[-1 7 0.5 2024-02-29T00:00:00.000000 -1.25 -9223372036854775808.0]"+nulls)
 	expect(t, data, "a INT, b DECIMAL(12,2), c FLOAT, d DATE, e DECIMAL(12,4), f BIGINT", "[[-1 7.00 0.5 2024-02-29 -1.2500 -9223372036854775808]"+nulls)
 	if s := bind(t, data, columntest.Schema(t, "e DECIMAL(12,4)")).Stats(0, 0); s.Min.Int != -12500 || s.Nulls != 1 {
 		t.Errorf("got %+v", s)
@@ -191,7 +191,7 @@ func TestOtherLayoutsAreWrittenAndReadBack(t *testing.T) {
 	elements[1].ConvertedType.Reset()
 	elements[2].Type.V, elements[2].TypeLength = format.FixedLenByteArray, thrift.New[int32](3)
 	elements[2].RepetitionType.V, elements[5].RepetitionType.V = format.Required, format.Required
-	rows := [][]any{{"0001-01-01T00:00:00.000001Z", "-999.99", []any{1, 2}}, {nil, "0.01", nil}, {"2024-06-01T10:00:00Z", "1.00", []any{}}}
+	rows := [][]any{{"0001-01-01T00:00:00.000001Z", "-999.99", []any{1, 2}}, {nil, "0.01", nil}, {"2024-06-01T10:00:00.000000Z", "1.00", []any{}}}
 	data, _ := write(t, s, Options{Elements: elements}, columntest.Batch(t, s, rows))
 	b := bind(t, data, s)
 	sameRows(t, rows, rowsOf(t, b))
@@ -229,7 +229,7 @@ func TestLegacyCalendar(t *testing.T) {
 	// These are the Julian 1582-10-04, 1000-01-01 and 0001-01-03.
 	ancient := [][]any{{"1582-10-14", "1000-01-06T01:02:03Z"}, {"0001-01-01", nil}, {"1582-10-15", nil}}
 	s := columntest.Schema(t, "d DATE, t TIMESTAMP")
-	expect(t, legacy("UTC", ancient...), "d DATE, t TIMESTAMP", "[[1582-10-04 1000-01-01T01:02:03Z] [0001-01-03 <nil>] [1582-10-15 <nil>]]")
+	expect(t, legacy("UTC", ancient...), "d DATE, t TIMESTAMP", "[[1582-10-04 1000-01-01T01:02:03.000000Z] [0001-01-03 <nil>] [1582-10-15 <nil>]]")
 	if bind(t, legacy("UTC", ancient...), s).Exact() || !bind(t, legacy("Asia/Tokyo", []any{"1600-01-01", "1950-01-01T00:00:00Z"}), s).Exact() {
 		t.Error("only ancient values make a file inexact")
 	}
