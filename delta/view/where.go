@@ -28,8 +28,19 @@ type Candidate struct {
 // Candidates lists the files of s that partition values and statistics can't
 // rule out. p is bound to the snapshot's schema. No data file is read.
 func Candidates(ctx context.Context, s *delta.Snapshot, p *expr.Program) ([]Candidate, error) {
+	return Of(s).Candidates(ctx, p)
+}
+
+// CanMatchIn reports whether p, which is bound to v's schema, may be true of a
+// row of a partition, which need not have any yet.
+func (v *View) CanMatchIn(partition *delta.Partition, p *expr.Program) bool {
+	return v.shape().prunePartition(partition, p) != expr.None
+}
+
+// Candidates is the function of that name for v's files, with p bound to v's schema.
+func (v *View) Candidates(ctx context.Context, p *expr.Program) ([]Candidate, error) {
 	var found []Candidate
-	err := Of(s).candidates(ctx, p, func(f File, outcome expr.Outcome) {
+	err := v.candidates(ctx, p, func(f File, outcome expr.Outcome) {
 		found = append(found, Candidate{f.File, outcome})
 	})
 	return found, err

@@ -1,0 +1,190 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"golang.org/x/sync/errgroup"
+
+	"deltafs/delta"
+	"deltafs/delta/column"
+	"deltafs/delta/expr"
+	"deltafs/delta/view"
+)
+
+// A search says which rows an operation affects.
+type search struct {
+	// bounds is true of them all, and serves to skip files and row groups.
+	bounds *expr.Program
+	// match picks them out of a batch with bounds' leaves. If it is nil, bounds does.
+	match func(*column.Batch) ([]int32, error)
+}
+
+func (s search) pick(b *column.Batch) ([]int32, error) {
+	if s.match == nil {
+		return s.bounds.Select(b)
+	}
+	return s.match(b)
+}
+
+// find returns the files that have affected rows, with Only set to those rows
+// unless they are all affected. It tells the transaction what that depends on.
+func (e *edit) find(ctx context.Context, s search) ([]view.File, error) {
+	files, unsettled, err := e.candidates(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	hits := newHits(len(unsettled))
+	err = e.scan(ctx, e.view, unsettled, s.bounds, func(file int, rows view.Rows) error {
+		picked, err := s.pick(rows.Batch)
+		hits.add(file, rows.Positions, picked)
+		return e.view.Explain(unsettled[file], err)
+	})
+	return append(files, hits.of(unsettled)...), err
+}
+
+// candidates returns the files that the log shows to be wholly affected, and those to be read.
+func (e *edit) candidates(ctx context.Context, s search) (whole, unsettled []view.File, err error) {
+	found, err := e.view.Candidates(ctx, s.bounds)
+	for _, c := range found {
+		if c.Outcome == expr.All && s.match == nil {
+			whole = append(whole, view.File{File: c.File})
+		} else {
+			unsettled = append(unsettled, view.File{File: c.File})
+		}
+		if !e.byRows {
+			e.txn.ReadFiles(c.File)
+		}
+	}
+	e.result.FilesScanned = len(unsettled)
+	e.txn.ReadWhere(func(p *delta.Partition) bool { return e.view.CanMatchIn(p, s.bounds) })
+	if e.byRows {
+		e.txn.ReadRows(func(ctx context.Context, now *delta.Snapshot, added []delta.File) (bool, error) {
+			return e.affects(ctx, s, now, added)
+		})
+	}
+	return whole, unsettled, err
+}
+
+var errFound = errors.New("found a row")
+
+// affects reports whether files that another writer added have a row that s picks.
+func (e *edit) affects(ctx context.Context, s search, now *delta.Snapshot, added []delta.File) (bool, error) {
+	files := make([]view.File, len(added))
+	for i, f := range added {
+		files[i].File = f
+	}
+	v := view.Of(now).With(files)
+	if e.target != e.txn.Snapshot {
+		var err error
+		if v, err = v.As(ctx, e.target); err != nil {
+			return false, err
+		}
+	}
+	found, err := v.Candidates(ctx, s.bounds)
+	if err != nil {
+		return false, err
+	}
+	files = files[:0]
+	for _, c := range found {
+		files = append(files, view.File{File: c.File})
+	}
+	err = e.scan(ctx, v, files, s.bounds, func(_ int, rows view.Rows) error {
+		if picked, err := s.pick(rows.Batch); err != nil || len(picked) > 0 {
+			return errFound // an error will recur, and be reported, when the operation starts again
+		}
+		return nil
+	})
+	if errors.Is(err, errFound) {
+		return true, nil
+	}
+	return false, err
+}
+
+// scan passes to use, concurrently, the leaves of bounds in each row group where it may be true.
+func (e *edit) scan(ctx context.Context, v *view.View, files []view.File, bounds *expr.Program, use func(file int, rows view.Rows) error) error {
+	options := view.ReadOptions{Leaves: append([]int{}, bounds.Leaves()...), Positions: true}
+	const openFiles = 16 // more than there are cores, since opening mostly waits
+	decoders := make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))
+	e.advance(sizeOf(files), 0)
+	return each(ctx, len(files), openFiles, func(ctx context.Context, i int) error {
+		r, err := v.Open(ctx, files[i])
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		defer e.advance(0, files[i].Size)
+		return each(ctx, r.File.RowGroups(), cap(decoders), func(ctx context.Context, g int) error {
+			if !r.CanMatch(g, bounds) {
+				return nil
+			}
+			decoders <- struct{}{}
+			defer func() { <-decoders }()
+			for rows, err := range r.Read(ctx, g, options) {
+				if err == nil {
+					err = use(i, rows)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+func sizeOf(files []view.File) (size int64) {
+	for _, f := range files {
+		size += f.Size
+	}
+	return size
+}
+
+// each runs do for 0 to n-1, a limited number at a time, until one fails.
+func each(ctx context.Context, n, limit int, do func(ctx context.Context, i int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for i := 0; i < n && running.Err() == nil; i++ {
+		group.Go(func() error { return do(running, i) })
+	}
+	return cmp.Or(group.Wait(), context.Cause(ctx))
+}
+
+// hits gathers the stored positions of affected rows, by file.
+type hits struct {
+	mu        sync.Mutex
+	positions []*roaring64.Bitmap
+	scratch   []uint64
+}
+
+func newHits(files int) *hits { return &hits{positions: make([]*roaring64.Bitmap, files)} }
+
+func (h *hits) add(file int, positions []int64, rows []int32) {
+	if len(rows) == 0 {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.positions[file] == nil {
+		h.positions[file] = roaring64.New()
+	}
+	h.scratch = h.scratch[:0]
+	for _, row := range rows {
+		h.scratch = append(h.scratch, uint64(positions[row]))
+	}
+	h.positions[file].AddMany(h.scratch)
+}
+
+// of returns those of the files that have hits, narrowed to them.
+func (h *hits) of(files []view.File) []view.File {
+	files = slices.Clone(files)
+	for i := range files {
+		files[i].Only = h.positions[i]
+	}
+	return slices.DeleteFunc(files, func(f view.File) bool { return f.Only == nil })
+}
