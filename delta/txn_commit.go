@@ -177,7 +177,7 @@ func (a *attempts) catchUp(ctx context.Context) (*Snapshot, error) {
 		a.result = Result{Version: latest.Version, Skipped: true}
 		return latest, nil
 	}
-	version, err := a.checkWinners(ctx, a.checked, latest.Version)
+	version, err := a.checkWinners(ctx, a.checked, latest)
 	if errors.Is(err, errRepeated) {
 		a.result, err = Result{Version: version, Skipped: true}, nil
 	}

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,11 @@ type readSet struct {
 	all        bool
 	partitions []func(*Partition) bool
 	paths      map[string]bool // of files read or removed
-	matter     func(context.Context, *Snapshot, []File) (bool, error)
+	review     func(context.Context, *Snapshot, []File) (bool, error)
+
+	// Others' files that review has yet to see, and whether any has new rows.
+	arrived []FileID
+	newRows bool
 }
 
 func (r *readSet) addFile(id FileID) {
@@ -54,11 +59,12 @@ func (x *Txn) ReadFiles(files ...File) {
 	}
 }
 
-// ReadRows narrows ReadWhere from partitions to rows: new data in those
-// partitions conflicts only if matter, given the files and the version that
-// added them, finds a row that the transaction would have acted on.
-func (x *Txn) ReadRows(matter func(context.Context, *Snapshot, []File) (bool, error)) {
-	x.reads.matter = matter
+// ReadRows narrows ReadWhere from partitions to rows. When others have added
+// data to those partitions, Commit passes review the latest version and its new
+// files there, and conflicts only if that returns true. Review may instead bring
+// the transaction up to date, by adding actions for those files.
+func (x *Txn) ReadRows(review func(context.Context, *Snapshot, []File) (bool, error)) {
+	x.reads.review = review
 }
 
 // Exclusive makes the transaction conflict with any other commit.
@@ -89,12 +95,12 @@ func (x *Txn) isolation() string {
 // errRepeated ends the checking of winners at one that is this very transaction.
 var errRepeated = errors.New("already committed")
 
-// checkWinners checks each commit after one version and up to another. If one
+// checkWinners checks each commit after one version and up to the latest. If one
 // has the transaction's own id, it returns that version and errRepeated.
-func (x *Txn) checkWinners(ctx context.Context, after, upTo int64) (version int64, err error) {
+func (x *Txn) checkWinners(ctx context.Context, after int64, latest *Snapshot) (version int64, err error) {
 	t := x.Snapshot.Table
 	var conflict error
-	err = inOrder(ctx, int(upTo-after), readers(t.store), func(ctx context.Context, i int) (*Commit, error) {
+	err = inOrder(ctx, int(latest.Version-after), readers(t.store), func(ctx context.Context, i int) (*Commit, error) {
 		return t.ReadCommit(ctx, after+1+int64(i))
 	}, func(i int, winner *Commit) error {
 		if version = after + 1 + int64(i); winner.Info != nil && winner.Info.TxnID == x.options.TxnID {
@@ -103,7 +109,7 @@ func (x *Txn) checkWinners(ctx context.Context, after, upTo int64) (version int6
 		if conflict != nil {
 			return nil
 		}
-		reason, err := x.conflictWith(ctx, version, winner)
+		reason, err := x.conflictWith(winner)
 		if reason != "" {
 			conflict = x.conflict("version %d%s %s", version, operationOf(winner), reason)
 		}
@@ -112,10 +118,31 @@ func (x *Txn) checkWinners(ctx context.Context, after, upTo int64) (version int6
 	switch {
 	case errors.Is(err, fault.NotFound):
 		return version, x.conflict("the commits since have been cleaned out of the log, and can't be checked")
-	case err != nil:
-		return version, err
+	case err != nil || conflict != nil:
+		return version, cmp.Or(err, conflict)
 	}
-	return version, conflict
+	return version, x.reviewArrivals(ctx, latest)
+}
+
+// reviewArrivals looks only at the new files that are still live. No file that
+// the transaction removes has been touched, so they hold every row it hasn't seen.
+func (x *Txn) reviewArrivals(ctx context.Context, latest *Snapshot) error {
+	arrived, newRows := x.reads.arrived, x.reads.newRows
+	if x.reads.arrived, x.reads.newRows = nil, false; !newRows {
+		return nil
+	}
+	var files []File
+	seen := map[FileID]bool{}
+	for _, id := range arrived {
+		if f, live := latest.Lookup(id); live && !seen[id] {
+			files, seen[id] = append(files, f), true
+		}
+	}
+	conflict, err := x.reads.review(ctx, latest, files)
+	if err == nil && conflict {
+		err = x.conflict("rows that this would have changed were added by version %d", latest.Version)
+	}
+	return err
 }
 
 func operationOf(c *Commit) string {
@@ -130,7 +157,7 @@ func (x *Txn) conflict(format string, args ...any) error {
 }
 
 // conflictWith says what a commit that won did to invalidate the transaction, if anything.
-func (x *Txn) conflictWith(ctx context.Context, version int64, winner *Commit) (reason string, err error) {
+func (x *Txn) conflictWith(winner *Commit) (reason string, err error) {
 	switch {
 	case x.reads.exclusive:
 		return "was committed meanwhile", nil
@@ -157,14 +184,13 @@ func (x *Txn) conflictWith(ctx context.Context, version int64, winner *Commit) (
 			return fmt.Sprintf("removed or changed the file %s", r.Path), nil
 		}
 	}
-	return x.conflictWithAdds(ctx, version, winner)
+	return x.conflictWithAdds(winner)
 }
 
-func (x *Txn) conflictWithAdds(ctx context.Context, version int64, winner *Commit) (reason string, err error) {
+func (x *Txn) conflictWithAdds(winner *Commit) (reason string, err error) {
 	level := x.isolation()
 	blind := winner.Info != nil && winner.Info.IsBlindAppend != nil && *winner.Info.IsBlindAppend
 	overlooked := level == snapshotIsolation || level == writeSerializable && blind
-	var suspects []FileID
 	for _, a := range winner.Adds {
 		if x.reads.paths[a.ID().Path] {
 			return fmt.Sprintf("changed the file %s", a.Path), nil
@@ -176,30 +202,13 @@ func (x *Txn) conflictWithAdds(ctx context.Context, version int64, winner *Commi
 		case err != nil:
 			return "", err
 		case !x.reads.covers(p):
-		case x.reads.matter == nil:
+		case x.reads.review == nil:
 			return fmt.Sprintf("added the file %s among those read", a.Path), nil
-		case a.DataChange: // other files only repeat rows that have been looked at
-			suspects = append(suspects, a.ID())
+		default:
+			x.reads.arrived, x.reads.newRows = append(x.reads.arrived, a.ID()), x.reads.newRows || a.DataChange
 		}
 	}
-	if suspects == nil {
-		return "", nil
-	}
-	s, err := x.Snapshot.Table.At(ctx, version)
-	if err != nil {
-		return "", err
-	}
-	files := make([]File, len(suspects))
-	for i, id := range suspects {
-		var live bool
-		if files[i], live = s.Lookup(id); !live {
-			return fmt.Sprintf("added the file %s among those read", id.Path), nil
-		}
-	}
-	if matter, err := x.reads.matter(ctx, s, files); err != nil || !matter {
-		return "", err
-	}
-	return "added rows that this would have changed", nil
+	return "", nil
 }
 
 // survivesProtocol allows another writer's upgrade that asks nothing new of this transaction.

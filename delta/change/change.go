@@ -82,11 +82,12 @@ func run(ctx context.Context, table *delta.Table, opts Options, again bool, work
 		if err != nil {
 			return false, err
 		}
+		repeat := tableID != ""
 		if tableID = cmp.Or(tableID, txn.Snapshot.Metadata.ID); tableID != txn.Snapshot.Metadata.ID {
 			return false, fault.New(fault.Conflict, "table %s was replaced by another meanwhile; nothing was changed", table.Store())
 		}
 		e := newEdit(txn, opts)
-		e.byRows = again
+		e.byRows, e.alwaysFeed = again, repeat
 		result, err = e.run(ctx, work)
 		return again && errors.Is(err, fault.Conflict), err
 	})

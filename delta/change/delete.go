@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 
 	"deltafs/delta"
@@ -18,18 +19,29 @@ import (
 // Delete removes the rows for which where is true. If there are none, it
 // commits nothing, unless it has an application's transaction to record.
 func Delete(ctx context.Context, table *delta.Table, where *expr.Expr, opts Options) (Result, error) {
-	return run(ctx, table, opts, true, func(e *edit) (op delta.Operation, err error) {
-		_, files, err := e.where(ctx, where)
-		if err != nil || len(files) == 0 && opts.Commit.AppID == "" {
-			return op, err
-		}
-		err = e.exchange(ctx, files, nil, nil)
-		return delta.Operation{
-			Name:       "DELETE",
-			Parameters: map[string]string{"predicate": asList(where.String())},
-			Metrics:    e.result.metrics(map[string]int64{"numDeletedRows": e.result.RowsDeleted}),
-		}, err
+	return run(ctx, table, opts, true, func(e *edit) (delta.Operation, error) {
+		return e.forRows(ctx, "DELETE", where, func(ctx context.Context, files []view.File) error {
+			return e.exchange(ctx, files, nil, nil)
+		}, "numDeletedRows", &e.result.RowsDeleted)
 	})
+}
+
+// forRows calls act with the rows for which where is true, and again with any
+// that others add before the commit. It describes that with a count of rows.
+func (e *edit) forRows(ctx context.Context, name string, where *expr.Expr, act func(context.Context, []view.File) error,
+	metric string, rows *int64,
+) (delta.Operation, error) {
+	_, files, err := e.where(ctx, where)
+	if err != nil || len(files) == 0 && e.opts.Commit.AppID == "" {
+		return delta.Operation{}, err
+	}
+	op := delta.Operation{Name: name, Parameters: map[string]string{"predicate": asList(where.String())}, Metrics: map[string]string{}}
+	e.again = func(ctx context.Context, files []view.File) error {
+		err := act(ctx, files)
+		maps.Copy(op.Metrics, e.result.metrics(map[string]int64{metric: *rows}))
+		return err
+	}
+	return op, e.again(ctx, files)
 }
 
 // Replace overwrites the rows for which where is true with those of the files

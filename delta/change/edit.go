@@ -29,6 +29,10 @@ type edit struct {
 	opts Options
 	// byRows lets other writers add files meanwhile, if none of their rows is affected.
 	byRows bool
+	// again, if set, does the operation to affected rows that they added, too.
+	again func(context.Context, []view.File) error
+	// alwaysFeed writes change data even for whole files, so that again can take single rows.
+	alwaysFeed bool
 
 	target *delta.Snapshot // the table as it will be, for writing
 	view   *view.View      // the rows that were read, in target's schema
@@ -39,6 +43,7 @@ type edit struct {
 
 	mu      sync.Mutex
 	result  Result
+	sinks   []*write.Sink
 	written []delta.Add // the files that aren't the sinks'
 	meter   struct{ done, total int64 }
 }
@@ -73,10 +78,8 @@ func (e *edit) run(ctx context.Context, work func(*edit) (delta.Operation, error
 }
 
 func (e *edit) discard(ctx context.Context) {
-	for _, sink := range []*write.Sink{e.fresh, e.feed} {
-		if sink != nil {
-			sink.Abort()
-		}
+	for _, sink := range e.sinks {
+		sink.Abort()
 	}
 	write.Discard(ctx, e.target.Table.Store(), e.written)
 }
@@ -97,14 +100,16 @@ func (e *edit) adopt(ctx context.Context) (err error) {
 func (e *edit) open(ctx context.Context, mixed bool) {
 	config := e.target.Config
 	options := write.SinkOptions{Memory: e.opts.Memory / 4, SpillDir: e.opts.SpillDir}
-	if config.ChangeDataFeed && mixed {
+	if config.ChangeDataFeed && (mixed || e.alwaysFeed || e.feed != nil) {
 		feed := options
 		feed.ChangeData = true
 		e.feed = write.NewSink(ctx, e.target, feed)
+		e.sinks = append(e.sinks, e.feed)
 		e.changes = e.target.Schema.Append(schema.Field{Name: write.ChangeTypeColumn, Type: schema.Of(schema.String), Nullable: true})
 	}
 	options.DataChange, options.RowIDs = true, config.RowTracking
 	e.fresh, e.tracked = write.NewSink(ctx, e.target, options), e.target.Schema.Append(view.RowIDFields...)
+	e.sinks = append(e.sinks, e.fresh)
 }
 
 // extend returns b's table columns, followed by constants, under the schema s.
@@ -188,7 +193,7 @@ func (e *edit) close() error {
 	for _, add := range adds {
 		e.txn.AddCDC(delta.CDC{Path: add.Path, PartitionValues: add.PartitionValues, Size: add.Size})
 	}
-	e.result.ChangeFiles = len(adds)
+	e.result.ChangeFiles += len(adds)
 	return err
 }
 
@@ -209,7 +214,7 @@ func (e *edit) exchange(ctx context.Context, remove []view.File, add column.Batc
 	if err := e.checkRemovable(remove); err != nil {
 		return err
 	}
-	e.open(ctx, slices.ContainsFunc(remove, func(f view.File) bool { return f.Only != nil }))
+	e.open(ctx, mixed(remove))
 	if add != nil {
 		for b, err := range add {
 			if err == nil {
@@ -227,11 +232,16 @@ func (e *edit) exchange(ctx context.Context, remove []view.File, add column.Batc
 	if e.feed != nil {
 		visit = func(old *column.Batch) error { return e.record(deleted, old) }
 	}
-	var err error
-	if e.result.RowsDeleted, err = e.takeOut(ctx, remove, visit); err != nil {
+	taken, err := e.takeOut(ctx, remove, visit)
+	if e.result.RowsDeleted += taken; err != nil {
 		return err
 	}
 	return e.close()
+}
+
+// mixed reports whether some file may keep a part of its rows.
+func mixed(files []view.File) bool {
+	return slices.ContainsFunc(files, func(f view.File) bool { return f.Only != nil })
 }
 
 // checkRemovable refuses early what the commit would refuse after all the writing.

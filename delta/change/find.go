@@ -3,7 +3,6 @@ package change
 import (
 	"cmp"
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -35,75 +34,80 @@ func (s search) pick(b *column.Batch) ([]int32, error) {
 // find returns the files that have affected rows, with Only set to those rows
 // unless they are all affected. It tells the transaction what that depends on.
 func (e *edit) find(ctx context.Context, s search) ([]view.File, error) {
-	files, unsettled, err := e.candidates(ctx, s)
+	whole, unsettled, err := e.candidates(ctx, e.view, s)
 	if err != nil {
 		return nil, err
 	}
+	e.dependOn(s, slices.Concat(whole, unsettled))
+	files, err := e.settle(ctx, e.view, s, unsettled)
+	return append(whole, files...), err
+}
+
+// settle reads files, and returns those with affected rows.
+func (e *edit) settle(ctx context.Context, v *view.View, s search, unsettled []view.File) ([]view.File, error) {
 	hits := newHits(len(unsettled))
-	err = e.scan(ctx, e.view, unsettled, s.bounds, func(file int, rows view.Rows) error {
+	err := e.scan(ctx, v, unsettled, s.bounds, func(file int, rows view.Rows) error {
 		picked, err := s.pick(rows.Batch)
 		hits.add(file, rows.Positions, picked)
-		return e.view.Explain(unsettled[file], err)
+		return err
 	})
-	return append(files, hits.of(unsettled)...), err
+	return hits.of(unsettled), err
 }
 
 // candidates returns the files that the log shows to be wholly affected, and those to be read.
-func (e *edit) candidates(ctx context.Context, s search) (whole, unsettled []view.File, err error) {
-	found, err := e.view.Candidates(ctx, s.bounds)
+func (e *edit) candidates(ctx context.Context, v *view.View, s search) (whole, unsettled []view.File, err error) {
+	found, err := v.Candidates(ctx, s.bounds)
 	for _, c := range found {
 		if c.Outcome == expr.All && s.match == nil {
 			whole = append(whole, view.File{File: c.File})
 		} else {
 			unsettled = append(unsettled, view.File{File: c.File})
 		}
-		if !e.byRows {
-			e.txn.ReadFiles(c.File)
-		}
 	}
-	e.result.FilesScanned = len(unsettled)
-	e.txn.ReadWhere(func(p *delta.Partition) bool { return e.view.CanMatchIn(p, s.bounds) })
-	if e.byRows {
-		e.txn.ReadRows(func(ctx context.Context, now *delta.Snapshot, added []delta.File) (bool, error) {
-			return e.affects(ctx, s, now, added)
-		})
-	}
+	e.result.FilesScanned += len(unsettled)
 	return whole, unsettled, err
 }
 
-var errFound = errors.New("found a row")
+// dependOn tells the transaction which other commits invalidate a search.
+func (e *edit) dependOn(s search, candidates []view.File) {
+	e.txn.ReadWhere(func(p *delta.Partition) bool { return e.view.CanMatchIn(p, s.bounds) })
+	if e.byRows {
+		e.txn.ReadRows(func(ctx context.Context, latest *delta.Snapshot, added []delta.File) (bool, error) {
+			return e.review(ctx, s, latest, added)
+		})
+		return
+	}
+	for _, f := range candidates {
+		e.txn.ReadFiles(f.File)
+	}
+}
 
-// affects reports whether files that another writer added have a row that s picks.
-func (e *edit) affects(ctx context.Context, s search, now *delta.Snapshot, added []delta.File) (bool, error) {
+// review searches the files that other writers added meanwhile. If they have
+// affected rows, it deals with those too or else reports a conflict. Starting
+// afresh instead would never end on a table that is appended to all the time.
+func (e *edit) review(ctx context.Context, s search, latest *delta.Snapshot, added []delta.File) (conflict bool, err error) {
 	files := make([]view.File, len(added))
 	for i, f := range added {
 		files[i].File = f
 	}
-	v := view.Of(now).With(files)
+	v := view.Of(latest).With(files)
 	if e.target != e.txn.Snapshot {
-		var err error
 		if v, err = v.As(ctx, e.target); err != nil {
 			return false, err
 		}
 	}
-	found, err := v.Candidates(ctx, s.bounds)
-	if err != nil {
+	whole, unsettled, err := e.candidates(ctx, v, s)
+	if err == nil {
+		files, err = e.settle(ctx, v, s, unsettled)
+	}
+	switch files = append(whole, files...); {
+	case err != nil || len(files) == 0:
 		return false, err
-	}
-	files = files[:0]
-	for _, c := range found {
-		files = append(files, view.File{File: c.File})
-	}
-	err = e.scan(ctx, v, files, s.bounds, func(_ int, rows view.Rows) error {
-		if picked, err := s.pick(rows.Batch); err != nil || len(picked) > 0 {
-			return errFound // an error will recur, and be reported, when the operation starts again
-		}
-		return nil
-	})
-	if errors.Is(err, errFound) {
+	case e.again == nil || e.target.Config.ChangeDataFeed && e.feed == nil && mixed(files):
 		return true, nil
 	}
-	return false, err
+	e.view = v
+	return false, e.again(ctx, files)
 }
 
 // scan passes to use, concurrently, the leaves of bounds in each row group where it may be true.

@@ -37,6 +37,7 @@ func (e *edit) takeOut(ctx context.Context, files []view.File, visit func(*colum
 
 	removals := make([]removal, len(files))
 	var taken atomic.Int64
+	before := len(e.written)
 	e.advance(sizeOf(files), 0)
 	err := each(ctx, len(files), workers, func(ctx context.Context, i int) error {
 		r := &removals[i]
@@ -49,7 +50,7 @@ func (e *edit) takeOut(ctx context.Context, files []view.File, visit func(*colum
 	if err != nil {
 		return 0, err
 	}
-	e.addFiles(e.written...)
+	e.addFiles(e.written[before:]...)
 	now := time.Now()
 	for _, r := range removals {
 		if e.txn.Remove(r.add.Remove(now, true)); r.hidden == nil {
@@ -60,7 +61,7 @@ func (e *edit) takeOut(ctx context.Context, files []view.File, visit func(*colum
 }
 
 func (e *edit) takeFrom(ctx context.Context, r *removal, groupBytes int64, visit func(*column.Batch) error) (err error) {
-	if r.add, err = e.txn.Snapshot.Add(ctx, r.File.File); err != nil {
+	if r.add, err = e.view.Snapshot.Add(ctx, r.File.File); err != nil {
 		return err
 	}
 	if r.taken = delta.NumRecords(r.add.Stats); r.Only == nil && visit == nil && r.taken >= 0 {

@@ -11,6 +11,7 @@ import (
 	"deltafs/delta/expr"
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
+	"deltafs/delta/view"
 )
 
 // Assignment gives a column, or a field of a struct, a new value.
@@ -31,23 +32,16 @@ func Update(ctx context.Context, table *delta.Table, where *expr.Expr, set []Ass
 		if err != nil {
 			return op, err
 		}
-		_, files, err := e.where(ctx, where)
-		if err != nil || len(files) == 0 && opts.Commit.AppID == "" {
-			return op, err
-		}
-		if err := e.checkRemovable(files); err != nil {
-			return op, err
-		}
-		e.open(ctx, true)
-		if _, err := e.takeOut(ctx, files, func(old *column.Batch) error { return e.update(old, setters) }); err != nil {
-			return op, err
-		}
-		err = e.close()
-		return delta.Operation{
-			Name:       "UPDATE",
-			Parameters: map[string]string{"predicate": asList(where.String())},
-			Metrics:    e.result.metrics(map[string]int64{"numUpdatedRows": e.result.RowsUpdated}),
-		}, err
+		return e.forRows(ctx, "UPDATE", where, func(ctx context.Context, files []view.File) error {
+			if err := e.checkRemovable(files); err != nil {
+				return err
+			}
+			e.open(ctx, true)
+			if _, err := e.takeOut(ctx, files, func(old *column.Batch) error { return e.update(old, setters) }); err != nil {
+				return err
+			}
+			return e.close()
+		}, "numUpdatedRows", &e.result.RowsUpdated)
 	})
 }
 

@@ -60,10 +60,11 @@ func (j spilledJoin) scatter(to *buckets, b *column.Batch) error {
 func (j spilledJoin) find(ctx context.Context, bounds *expr.Program) ([]view.File, error) {
 	// The keys are gone by the time of the commit, so other writers' new rows count if they are within bounds.
 	s := search{bounds, bounds.Select}
-	_, files, err := j.candidates(ctx, s)
+	_, files, err := j.candidates(ctx, j.view, s)
 	if err != nil {
 		return nil, err
 	}
+	j.dependOn(s, files)
 	own := len(j.key.leaves)
 	located := j.newBuckets(j.key.schema.Append(
 		schema.Field{Name: "file", Type: schema.Of(schema.Long)}, schema.Field{Name: "position", Type: schema.Of(schema.Long)}))
