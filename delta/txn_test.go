@@ -307,8 +307,8 @@ func TestCommitRefusesTheGapThatCleanupLeaves(t *testing.T) {
 	for range 3 {
 		other.do("append b")
 	}
-	if err := errors.Join(other.WriteCheckpoint(t.Context(), other.latest()),
-		table.Store().Delete(t.Context(), []store.Key{delta.CommitKey(0), delta.CommitKey(1), delta.CommitKey(2)})); err != nil {
+	succeed(other.WriteCheckpoint(t.Context(), other.latest()))
+	if err := table.Store().Delete(t.Context(), []store.Key{delta.CommitKey(0), delta.CommitKey(1), delta.CommitKey(2)}); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := table.commit(x); !errors.Is(err, fault.Conflict) {

@@ -8,14 +8,23 @@ import (
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
-	"deltafs/delta/view"
 )
 
 // key is the columns that identify a row.
 type key struct {
 	leaves []int // in the table's schema
 	schema *schema.Schema
-	hasher *view.RowHasher
+
+	seed    column.HashKey
+	hashers sync.Pool
+}
+
+// hasher returns a hasher of keys, for the caller to put back in k.hashers.
+func (k *key) hasher() *column.Hasher {
+	if h, ok := k.hashers.Get().(*column.Hasher); ok {
+		return h
+	}
+	return column.NewHasher(k.seed)
 }
 
 // of returns the key columns of a batch in the table's schema.
@@ -50,9 +59,10 @@ func newIndex(k *key, rows *column.Batch) (*index, error) {
 		return x, nil
 	}
 	x.keyer = column.NewKeyer(rows, k.leaves)
-	p := prober{index: x, theirs: x.keyer}
+	p, hasher := prober{index: x, theirs: x.keyer}, k.hasher()
+	defer k.hashers.Put(hasher)
 	for lo := 0; lo < rows.Rows; lo += column.BatchRows {
-		for i, hash := range k.hasher.Append(nil, k.of(rows).Slice(lo, min(lo+column.BatchRows, rows.Rows))) {
+		for i, hash := range hasher.Rows(k.of(rows).Slice(lo, min(lo+column.BatchRows, rows.Rows))) {
 			slot, found := p.probe(hash, lo+i)
 			if found {
 				return nil, fault.New(fault.Rejected, "the input has more than one row with %s; keep one of them", spell(rows, k.leaves, lo+i))
@@ -64,15 +74,12 @@ func newIndex(k *key, rows *column.Batch) (*index, error) {
 	return x, nil
 }
 
-var hashBuffers = sync.Pool{New: func() any { return new([]uint64) }}
-
 // lookUp returns those rows of a batch of keys that the input has, and their input rows.
 func (x *index) lookUp(keys *column.Batch) (rows, inputRows []int32) {
-	hashes := hashBuffers.Get().(*[]uint64)
-	defer hashBuffers.Put(hashes)
-	*hashes = x.key.hasher.Append((*hashes)[:0], keys)
+	hasher := x.key.hasher()
+	defer x.key.hashers.Put(hasher)
 	p := prober{index: x, theirs: column.NewKeyer(keys, nil)}
-	for row, hash := range *hashes {
+	for row, hash := range hasher.Rows(keys) {
 		if x.filter[hash>>6&uint64(len(x.filter)-1)]>>(hash&63)&1 == 0 {
 			continue
 		}

@@ -13,7 +13,6 @@ import (
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
 	"deltafs/delta/spill"
-	"deltafs/delta/view"
 	"deltafs/delta/write"
 )
 
@@ -53,7 +52,7 @@ type upsert struct {
 
 func newUpsert(e *edit, keys, supplied []string) (*upsert, error) {
 	s := e.target.Schema
-	u := &upsert{edit: e, key: &key{}, supplied: make([]bool, len(s.Fields))}
+	u := &upsert{edit: e, key: &key{seed: column.NewHashKey()}, supplied: make([]bool, len(s.Fields))}
 	for _, name := range supplied {
 		u.supplied[s.Index(name)] = true
 	}
@@ -75,7 +74,6 @@ func newUpsert(e *edit, keys, supplied []string) (*upsert, error) {
 		}
 	}
 	u.key.schema = s.Select(fields)
-	u.key.hasher = view.NewRowHasher(u.key.schema)
 
 	for i, f := range s.Fields {
 		identity := f.Metadata[schema.KeyIdentityStart] != nil

@@ -24,7 +24,7 @@ func (u *upsert) mergeSpilled(ctx context.Context, in loaded) error {
 	j := spilledJoin{upsert: u, n: int(in.size/(u.opts.Memory/8+1)) + 1}
 	j.input = j.newBuckets(u.target.Schema)
 	unsorted := buckets{file: u.spill, schema: u.target.Schema, refs: [][]spill.Ref{in.spilled}}
-	if err := unsorted.read(ctx, 0, func(b *column.Batch) error { return j.scatter(j.input, b) }); err != nil {
+	if err := unsorted.read(ctx, 0, func(b *column.Batch) error { return j.scatter(j.input, b, j.key.of(b)) }); err != nil {
 		return err
 	}
 	if err := j.input.seal(); err != nil {
@@ -42,7 +42,7 @@ func (u *upsert) mergeSpilled(ctx context.Context, in loaded) error {
 	if u.target.Config.RowTracking {
 		matched = j.newBuckets(u.tracked)
 	}
-	if _, err := u.takeOut(ctx, files, func(old *column.Batch) error { return j.scatter(matched, old) }); err != nil {
+	if _, err := u.takeOut(ctx, files, func(old *column.Batch) error { return j.scatter(matched, old, j.key.of(old)) }); err != nil {
 		return err
 	}
 	return j.join(ctx, matched, u.replace, u.insertRest)
@@ -52,8 +52,10 @@ func (j spilledJoin) newBuckets(s *schema.Schema) *buckets {
 	return newBuckets(j.spill, s, j.n, j.opts.Memory/8)
 }
 
-func (j spilledJoin) scatter(to *buckets, b *column.Batch) error {
-	return to.add(b, j.key.hasher.Append(nil, j.key.of(b)))
+func (j spilledJoin) scatter(to *buckets, b, keys *column.Batch) error {
+	hasher := j.key.hasher()
+	defer j.key.hashers.Put(hasher)
+	return to.add(b, hasher.Rows(keys))
 }
 
 // find is edit.find by way of buckets of keys, each with its file and position.
@@ -70,10 +72,10 @@ func (j spilledJoin) find(ctx context.Context, bounds *expr.Program) ([]view.Fil
 		schema.Field{Name: "file", Type: schema.Of(schema.Long)}, schema.Field{Name: "position", Type: schema.Of(schema.Long)}))
 	err = j.scan(ctx, j.view, files, s.bounds, func(file int, rows view.Rows) error {
 		keys, leaves := j.key.of(rows.Batch), located.schema.Leaves
-		return located.add(&column.Batch{Schema: located.schema, Rows: rows.Rows, Leaves: append(slices.Clone(keys.Leaves),
+		return j.scatter(located, &column.Batch{Schema: located.schema, Rows: rows.Rows, Leaves: append(slices.Clone(keys.Leaves),
 			column.Constant(leaves[own], column.Value{Int: int64(file)}, rows.Rows),
 			&column.Vector{Leaf: leaves[own+1], Len: rows.Rows, Values: &column.Values{I64: rows.Positions}},
-		)}, j.key.hasher.Append(nil, keys))
+		)}, keys)
 	})
 	if err != nil {
 		return nil, err
