@@ -16,8 +16,11 @@ import (
 func TestStagingIsAnOrdinaryDirectory(t *testing.T) {
 	m := mount(t, deltatest.New(t, "id BIGINT").Dir)
 	needLinks := []string{"Link", "LinkUnlinkRename", "OpenSymlinkRace", "SetattrSymlink", "SymlinkReadlink", "Tmpfile"}
+	// This one wants a process's second fcntl lock to conflict with its first.
+	// POSIX says it must not, and go-fuse leaves it out for local disks too.
+	const notPOSIX = "FcntlFlockLocksFile"
 	for name, test := range posixtest.All {
-		if !slices.Contains(needLinks, name) {
+		if !slices.Contains(needLinks, name) && name != notPOSIX {
 			t.Run(name, func(t *testing.T) {
 				orFail(t, os.Mkdir(m.path("@staging", name), 0o755))
 				test(t, m.path("@staging", name))
