@@ -15,7 +15,7 @@ const (
 	maxOpenFiles = 64
 	maxBuckets   = 32
 	// leafBytes is the memory in which a column, on average, fills good row groups.
-	leafBytes = 384 << 10
+	leafBytes = 2 << 20
 	// maxLaneBytes is how much a lane gathers before it hands rows on: enough to
 	// make the handover cheap, little enough to stay in the processor's cache.
 	maxLaneBytes = 512 << 10
@@ -159,7 +159,8 @@ func (p *pass) sendRun(l *lane, b *column.Batch) error {
 	if l.direct {
 		b = p.sink.layout.project(b)
 	}
-	if b.Rows < longRun {
+	// A builder also takes rows whose dictionaries are too large to keep.
+	if b.Rows < longRun || int64(b.Size()) > p.sink.queueBytes/2 {
 		p.fill(l).Append(b)
 		return p.handOverIfFull(l)
 	}
