@@ -46,8 +46,8 @@ type ChunkEncoder struct {
 	toStored []uint8 // by canonical definition level
 	maxDef   uint8   // as stored
 
-	dense  bool
-	unique *atomic.Bool // the leaf's latest dictionary didn't pay
+	dense bool
+	*habit
 
 	*encoderBuffers     // nil between chunks
 	entries         int // in the page being filled
@@ -71,17 +71,27 @@ type encoderBuffers struct {
 
 var spareBuffers [schema.Bytes + 1]sync.Pool // by storage
 
-// Habits remember, among the Writers of one job, which leaves have too many
+// Habits remember, among the Writers of one schema, which leaves have too many
 // distinct values for a dictionary, so that each Writer needn't find that out
 // at length. The bytes of their files then depend on timing.
-type Habits struct{ unique sync.Map }
+type Habits struct{ byLeaf sync.Map }
 
-func (h *Habits) of(leaf int) *atomic.Bool {
+type habit struct {
+	unique atomic.Bool // the leaf's latest dictionary didn't pay
+	// spare is the leaf's own where it can be: in a shared pool, every buffer
+	// ends up as large as the largest leaf needs.
+	spare *sync.Pool
+}
+
+func (h *Habits) of(leaf *schema.Leaf) *habit {
 	if h == nil {
-		return new(atomic.Bool)
+		return &habit{spare: &spareBuffers[leaf.Storage]}
 	}
-	unique, _ := h.unique.LoadOrStore(leaf, new(atomic.Bool))
-	return unique.(*atomic.Bool)
+	known, ok := h.byLeaf.Load(leaf.Index)
+	if !ok {
+		known, _ = h.byLeaf.LoadOrStore(leaf.Index, &habit{spare: new(sync.Pool)})
+	}
+	return known.(*habit)
 }
 
 // NewChunkEncoder returns an encoder for a leaf, in options.Layout or else the canonical one.
@@ -96,7 +106,7 @@ func NewChunkEncoder(leaf *schema.Leaf, options Options) *ChunkEncoder {
 			e.toStored[level], e.maxDef = uint8(stored), uint8(stored)
 		}
 	}
-	e.dense, e.unique = options.Dense, options.Habits.of(leaf.Index)
+	e.dense, e.habit = options.Dense, options.Habits.of(leaf)
 	return e
 }
 
@@ -105,7 +115,7 @@ func (e *ChunkEncoder) begin() {
 	if e.encoderBuffers != nil {
 		return
 	}
-	if e.encoderBuffers, _ = spareBuffers[e.leaf.Storage].Get().(*encoderBuffers); e.encoderBuffers == nil {
+	if e.encoderBuffers, _ = e.spare.Get().(*encoderBuffers); e.encoderBuffers == nil {
 		e.encoderBuffers = &encoderBuffers{dictionary: dictionary{storage: e.leaf.Storage}}
 	}
 	e.dictionary.reset()
@@ -116,7 +126,7 @@ func (e *ChunkEncoder) begin() {
 // end gives up the memory of a finished chunk.
 func (e *ChunkEncoder) end() {
 	if e.pages = (pageList{}); e.memory() <= maxPooled {
-		spareBuffers[e.leaf.Storage].Put(e.encoderBuffers)
+		e.spare.Put(e.encoderBuffers)
 	}
 	e.encoderBuffers, e.source = nil, nil
 }

@@ -48,7 +48,8 @@ func (p *builderPool) get() *column.Builder {
 }
 
 func (p *builderPool) put(b *column.Builder) {
-	if b.Size() > 2*maxLaneBytes {
+	// The larger the builders, the fewer are kept.
+	if b.Size()*len(p.free) > cap(p.free)*maxLaneBytes {
 		return
 	}
 	b.Reset()

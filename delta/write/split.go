@@ -185,7 +185,7 @@ func (p *pass) relieve() error {
 			most, largest = n, l
 		}
 	}
-	if total <= p.sink.opts.Memory/2 {
+	if total <= p.sink.opts.Memory*3/4 {
 		return nil
 	}
 	return p.endRowGroup(largest)
