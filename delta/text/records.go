@@ -47,8 +47,24 @@ func (d dialect) opensField(data []byte, i int) bool {
 func (d dialect) endsField(c byte) bool { return c == d.delimiter || c == '\n' || c == '\r' }
 
 // recordsEnd returns the end of the last line break outside quotes, or 0.
-func (d dialect) recordsEnd(data []byte) (end int) {
-	for from := 0; from < len(data); {
+func (d dialect) recordsEnd(data []byte) int {
+	// Whether a quote after an ordinary character closes a field or is a stray one,
+	// what follows it is outside quotes. So the search can start near the end.
+	last := linesEnd(data, 0, len(data))
+	for i := last - 2; i > max(last-4096, 0); i-- {
+		if before := data[i-1]; data[i] == '"' && data[i+1] != '"' && before > '"' && before != '\\' && before != d.delimiter {
+			if end := d.recordsEndAfter(data, i+1); end > 0 {
+				return end
+			}
+			break
+		}
+	}
+	return d.recordsEndAfter(data, 0)
+}
+
+// recordsEndAfter searches from a place that is outside quotes.
+func (d dialect) recordsEndAfter(data []byte, from int) (end int) {
+	for from < len(data) {
 		n := bytes.IndexByte(data[from:], '"')
 		if n < 0 || d.quoting == NoQuotes {
 			return max(end, linesEnd(data, from, len(data)))
@@ -96,43 +112,87 @@ func equal(word uint64, c byte) uint64 { return below(word^(eachByte*uint64(c)),
 
 // next appends the fields of one record.
 func (r *records) next(fields []span) ([]span, error) {
-	data, pos, delimiter := r.data, r.pos, r.delimiter
 	for {
-		for r.padded && pos < len(data) && data[pos] == ' ' {
-			pos++
+		var ended bool
+		if !r.padded {
+			if fields, ended = r.simpleFields(fields); ended {
+				return fields, nil
+			}
 		}
-		field := span{lo: uint32(pos)}
-		if pos < len(data) && data[pos] == '"' && r.quoting != NoQuotes {
-			var err error
-			if field, pos, err = r.quotedField(pos); err != nil {
-				return fields, err
-			}
-		} else {
-			for pos+8 <= len(data) {
-				word := binary.LittleEndian.Uint64(data[pos:])
-				if found := equal(word, delimiter) | below(word, '\r'+1); found != 0 {
-					pos += bits.TrailingZeros64(found) / 8
-					break
-				}
-				pos += 8
-			}
-			for pos < len(data) && !r.endsField(data[pos]) {
-				pos++
-			}
-			field.hi = uint32(pos)
+		field, end, err := r.field()
+		if err != nil {
+			return fields, err
 		}
 		fields = append(fields, field)
-		if pos == len(data) || data[pos] != delimiter {
+		if end == len(r.data) || r.data[end] != r.delimiter {
+			r.endRecord(end)
+			return fields, nil
+		}
+		r.pos = end + 1
+	}
+}
+
+func (r *records) endRecord(end int) {
+	if end+1 < len(r.data) && r.data[end] == '\r' && r.data[end+1] == '\n' {
+		end++
+	}
+	r.pos = min(end+1, len(r.data))
+	r.line++
+}
+
+// simpleFields reads fields a word at a time until the record ends, or it meets
+// one with an escape or control character, or the end of the block.
+func (r *records) simpleFields(fields []span) (_ []span, ended bool) {
+	data, pos, delimiter := r.data, r.pos, r.delimiter
+	for pos+8 < len(data) {
+		lo, stop := pos, delimiter
+		if data[pos] == '"' {
+			if r.quoting != DoubledQuotes {
+				break
+			}
+			lo, stop = pos+1, '"'
+		}
+		hi, found := lo, uint64(0)
+		for ; found == 0 && hi+8 < len(data); hi += 8 {
+			word := binary.LittleEndian.Uint64(data[hi : hi+8])
+			found = equal(word, stop) | below(word, '\r'+1)
+		}
+		if found == 0 {
 			break
 		}
-		pos++
+		hi += bits.TrailingZeros64(found)/8 - 8
+		end := hi
+		if stop == '"' {
+			if end++; data[hi] != '"' {
+				break
+			}
+		}
+		if c := data[end]; c != delimiter {
+			if c != '\n' && c != '\r' {
+				break
+			}
+			r.endRecord(end)
+			return append(fields, span{uint32(lo), uint32(hi)}), true
+		}
+		fields, pos = append(fields, span{uint32(lo), uint32(hi)}), end+1
 	}
-	if pos+1 < len(data) && data[pos] == '\r' && data[pos+1] == '\n' {
-		pos++
+	r.pos = pos
+	return fields, false
+}
+
+// field reads any field, and returns where it ends.
+func (r *records) field() (field span, end int, err error) {
+	start := r.pos
+	for r.padded && start < len(r.data) && r.data[start] == ' ' {
+		start++
 	}
-	r.pos = min(pos+1, len(data))
-	r.line++
-	return fields, nil
+	if start < len(r.data) && r.data[start] == '"' && r.quoting != NoQuotes {
+		return r.quotedField(start)
+	}
+	for end = start; end < len(r.data) && !r.endsField(r.data[end]); {
+		end++
+	}
+	return span{uint32(start), uint32(end)}, end, nil
 }
 
 // quotedField reads the field opened at data[open], and returns where it ends.
