@@ -45,7 +45,11 @@ func (d infoDir) lookup(ctx context.Context, name string) (entry, error) {
 	}
 	h, err := d.current(ctx)
 	s := d.at(h)
-	return entry{file: &report{selection: s, name: name}, identity: s.identity()}, err
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// A vacuum through this mount changes the history without adding to it.
+	identity := fmt.Sprint(s.identity(), " ", d.lastCommit.UnixNano())
+	return entry{file: &report{selection: s, name: name}, identity: identity}, err
 }
 
 // reports write the files of @info that describe the table as of one version.

@@ -76,6 +76,7 @@ type Server struct {
 	end  context.CancelFunc
 
 	tables  *memo[store.Key, *table] // never evicted
+	ways    sync.Map                 // has the store.Key of each open table, and of the folders above it
 	trees   *memo[selection, *loaded]
 	diffs   *memo[selection, difference]
 	built   *memo[oneFile, *sharedContent]

@@ -79,15 +79,17 @@ func hiddenFolder(name string) bool {
 }
 
 func (p *place) lookup(ctx context.Context, name string) (entry, error) {
+	// The kernel keeps asking on its way into a table. That must cost no request,
+	// and work while the store is away.
+	if _, open := p.server.ways.Load(p.childKey(name)); open && p.table.Load() == nil {
+		return p.child(name), nil
+	}
 	asked := time.Now()
 	// A name that the last reading lacks may be a table that was created just now.
 	for _, since := range []time.Time{asked.Add(-p.server.opts.Refresh), asked} {
 		root, f, err := p.resolve(ctx, since)
 		if err != nil {
-			// With the store away, a table that is open stays within reach.
-			if f = p.folder.Load(); f == nil || !slices.Contains(f.names, name) {
-				return entry{}, err
-			}
+			return entry{}, err
 		}
 		if root != nil {
 			return root.lookup(ctx, name)
@@ -102,9 +104,11 @@ func (p *place) lookup(ctx context.Context, name string) (entry, error) {
 	return entry{}, syscall.ENOENT
 }
 
+func (p *place) childKey(name string) store.Key { return store.Key(path.Join(string(p.key), name)) }
+
 func (p *place) child(name string) entry {
 	return entry{
-		dir:   &place{server: p.server, key: store.Key(path.Join(string(p.key), name))},
+		dir:   &place{server: p.server, key: p.childKey(name)},
 		ttl:   min(maxTTL, p.server.opts.Refresh),
 		attrs: &attrs{modTime: p.server.started},
 	}
@@ -143,9 +147,14 @@ func (s *Server) tableAt(ctx context.Context, key store.Key) (*table, error) {
 			return nil, err
 		}
 		if s.opts.Writes != nil {
-			t.writable, err = s.opts.Writes.attach(ctx, t)
+			if t.writable, err = s.opts.Writes.attach(ctx, t); err != nil {
+				return nil, err
+			}
 		}
-		return t, err
+		for dir := path.Clean(string(key)); dir != "."; dir = path.Dir(dir) {
+			s.ways.Store(store.Key(dir), true)
+		}
+		return t, nil
 	})
 }
 

@@ -98,8 +98,9 @@ func (m *mounting) through(ctx context.Context, hooks []mountHook) error {
 
 // serve runs the filesystem until ctx ends or somebody unmounts it.
 func (m *mounting) serve(ctx context.Context) error {
+	// Neither a closed log pipe nor a closed terminal may leave a dead mount point.
+	signal.Ignore(syscall.SIGPIPE)
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		// A closed terminal must not leave a dead mount point behind.
 		var stop context.CancelFunc
 		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
 		defer stop()

@@ -146,8 +146,18 @@ func TestMountSurvivesACrawl(t *testing.T) {
 		o.commit()
 	}
 	d := mount(t, o.dir, "--refresh", "0")
+	held, err := os.Open(d.path("@v/1/p=a/part-1-0.parquet"))
+	noError(t, err)
+	defer held.Close()
+
 	inside := d.path("@latest/p=a")
-	wantOutput(t, "160000 "+inside+" part-1-0.parquet", "sh", "-ec",
-		`cd "$1"; find ../../@v -type f | wc -l; env pwd -P; ls`, "sh", inside)
-	wantIDsAt(t, inside, 1)
+	// The kernel calls an open file deleted once it has dropped the name.
+	const script = `cd "$1"; find ../../@v -type f | wc -l
+		until readlink "$2" | grep -q deleted; do sleep 0.05; done
+		env pwd -P; ls`
+	wantOutput(t, "160000 "+inside+" part-1-0.parquet",
+		"sh", "-ec", script, "sh", inside, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), held.Fd()))
+	if data, err := io.ReadAll(held); err != nil || !bytes.HasSuffix(data, []byte("PAR1")) {
+		t.Errorf("the open file reads as %q, %v", data, err)
+	}
 }
