@@ -147,9 +147,6 @@ func (d *draft) checkExpressions(old *schema.Schema) error {
 				return err
 			}
 		}
-		if step, _ := f.Number(schema.KeyIdentityStep); f.Metadata[schema.KeyIdentityStart] != nil && (f.Type.Kind != schema.Long || step == 0) {
-			return fault.New(fault.Rejected, "identity column %s must be a BIGINT with an increment other than 0", f.Name)
-		}
 	}
 	return nil
 }

@@ -16,16 +16,17 @@ type lane struct {
 	busy     chan struct{}   // closed when the latest task has succeeded
 	rows     []int32         // its rows of the current batch
 	lastStep int
-	rested   bool // its row group was ended after lastStep
 
 	// A direct lane delivers to the files of one partition.
 	direct   bool
 	values   []column.Value
 	file     *File
+	grouped  int          // rows delivered since the pass last ended a row group
 	buffered atomic.Int64 // what file holds in memory
 
 	// A bucket delivers to the spill file.
-	refs []spill.Ref
+	refs    []spill.Ref
+	spilled int64 // bytes
 }
 
 // A builderPool keeps a few empty builders for reuse.
@@ -61,7 +62,7 @@ func (p *builderPool) put(b *column.Builder) {
 
 // fill returns the builder in which l gathers rows.
 func (p *pass) fill(l *lane) *column.Builder {
-	if l.lastStep, l.rested = p.step, false; l.filling == nil {
+	if l.lastStep = p.step; l.filling == nil {
 		l.filling = l.builders.get()
 	}
 	return l.filling
@@ -89,6 +90,7 @@ func (p *pass) handOver(l *lane) error {
 
 // deliver starts a task that encodes or spills b, and then frees its builder, if it has one.
 func (p *pass) deliver(l *lane, b *column.Batch, from *column.Builder) error {
+	l.grouped, l.spilled = l.grouped+b.Rows, l.spilled+int64(b.Size())
 	size := min(int64(b.Size()), p.sink.queueBytes)
 	if p.queued.Acquire(p.ctx, size) != nil {
 		return context.Cause(p.ctx)

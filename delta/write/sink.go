@@ -54,12 +54,11 @@ type Sink struct {
 	cancel context.CancelFunc
 	layout *layout
 
-	opts        SinkOptions
-	activeFiles int   // how many files the memory can feed at once
-	laneBytes   int64 // how much a lane gathers before it delivers
-	queueBytes  int64 // how much may be on its way from lanes to files
-	hold        bool  // files wait on local disk until they are complete
-	uploads     chan struct{}
+	opts       SinkOptions
+	laneBytes  int64 // how much a lane gathers before it delivers
+	queueBytes int64 // how much may be on its way from lanes to files
+	hold       bool  // files wait on local disk until they are complete
+	uploads    chan struct{}
 
 	logicalRows, storedRows *builderPool
 
@@ -83,7 +82,6 @@ func NewSink(ctx context.Context, target *delta.Snapshot, opts SinkOptions) *Sin
 	if s.layout, s.err = newLayout(target, opts); s.err != nil {
 		return s
 	}
-	s.activeFiles = int(min(max(opts.Memory/int64(leafBytes*len(s.layout.logical.Leaves)), 2), maxOpenFiles))
 	s.laneBytes = min(maxLaneBytes, opts.Memory/3/(maxOpenFiles+maxBuckets))
 	s.queueBytes = opts.Memory/8 + 1
 	s.hold = len(target.PartitionColumns) > 0 && !target.Table.Store().IsLocal()

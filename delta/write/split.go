@@ -38,6 +38,8 @@ type pass struct {
 	router *router
 	spill  *spill.File
 
+	activeFiles int // how many files the memory can feed at once
+
 	lanes    []*lane // by partition number
 	direct   []*lane
 	buckets  []*lane
@@ -53,6 +55,7 @@ func (s *Sink) newPass() *pass {
 	return &pass{
 		sink: s, ctx: ctx, tasks: tasks, queued: semaphore.NewWeighted(s.queueBytes),
 		router: newRouter(s.layout.partitionLeaves), spill: spill.New(s.opts.SpillDir),
+		activeFiles: int(min(max(s.opts.Memory/int64(leafBytes*len(s.layout.logical.Leaves)), 2), maxOpenFiles)),
 	}
 }
 
@@ -117,8 +120,7 @@ func (p *pass) advance(n int) error {
 	}
 	// New partitions suggest that the input has moved on from the idle ones.
 	for _, l := range p.direct {
-		if !l.rested && !p.active(l) {
-			l.rested = true
+		if l.grouped >= longRun && !p.active(l) {
 			if err := p.endRowGroup(l); err != nil {
 				return err
 			}
@@ -142,12 +144,12 @@ func (p *pass) admit(values []column.Value) *lane {
 			active++
 		}
 	}
-	if active < p.sink.activeFiles && len(p.direct) < maxOpenFiles {
+	if active < p.activeFiles && len(p.direct) < maxOpenFiles {
 		l := &lane{builders: p.sink.storedRows, direct: true, values: values, lastStep: p.step}
 		p.direct = append(p.direct, l)
 		return l
 	}
-	i := p.deferred / p.sink.activeFiles % maxBuckets
+	i := p.deferred / p.activeFiles % maxBuckets
 	if p.deferred++; i == len(p.buckets) {
 		p.buckets = append(p.buckets, &lane{builders: p.sink.logicalRows})
 	}
@@ -164,7 +166,7 @@ func (p *pass) sendRun(l *lane, b *column.Batch) error {
 		p.fill(l).Append(b)
 		return p.handOverIfFull(l)
 	}
-	l.lastStep, l.rested = p.step, false
+	l.lastStep = p.step
 	if err := p.handOver(l); err != nil {
 		return err
 	}
@@ -198,6 +200,7 @@ func (p *pass) endRowGroup(l *lane) error {
 	if err := p.await(l); err != nil || l.file == nil {
 		return err
 	}
+	l.grouped = 0
 	l.buffered.Store(0)
 	return p.start(l, l.file.Writer.Flush)
 }
@@ -230,6 +233,9 @@ func (p *pass) finish() error {
 func (p *pass) replay(bucket *lane) error {
 	next := p.sink.newPass()
 	defer next.release()
+	if bucket.spilled < p.sink.opts.Memory/32 {
+		next.activeFiles = maxOpenFiles // too few rows to fill the memory, however they are split
+	}
 	for _, ref := range bucket.refs {
 		b, err := p.spill.Read(ref, p.sink.layout.logical)
 		if err != nil {
