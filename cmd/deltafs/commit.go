@@ -1,15 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"deltafs/delta"
+	"deltafs/delta/change"
+	"deltafs/delta/expr"
 	"deltafs/delta/fault"
 	"deltafs/delta/write"
 )
@@ -41,10 +43,9 @@ func needPaths(_ *cobra.Command, args []string) error {
 
 // commitRequest is the flags of the commit command.
 type commitRequest struct {
-	mode, where, txn string
-	keys             []string
-	readVersion      int64
-	input            write.InputOptions
+	mode, where string
+	keys        []string
+	input       write.InputOptions
 }
 
 func setUpCommit(cmd *cobra.Command) runner {
@@ -56,13 +57,12 @@ func setUpCommit(cmd *cobra.Command) runner {
 	flags.BoolVar(&r.input.MergeSchema, "merge-schema", false, "add the input's new columns to the table")
 	flags.BoolVar(&r.input.OverwriteSchema, "overwrite-schema", false, "with overwrite, give the table the input's columns")
 	flags.StringSliceVar(&r.input.PartitionBy, "partition-by", nil, "with --overwrite-schema, partition by these `COLS` from now on")
-	flags.StringVar(&r.txn, "txn", "", "do nothing if `APP:N`, or a later N, is already committed")
-	flags.Int64Var(&r.readVersion, "read-version", 0, "check for conflicts since version `N`, from which the input was computed")
+	commitOptions := addTxnFlags(cmd)
 	addTextFlags(cmd, &r.input.Text)
 
 	return func(ctx context.Context, s *session, names []string) (report, error) {
-		options := s.commitOptions()
-		if err := r.complete(cmd, &options); err != nil {
+		options, err := commitOptions(s)
+		if err := cmp.Or(r.check(cmd), err); err != nil {
 			return nil, err
 		}
 		table, err := s.openTable(ctx)
@@ -70,18 +70,24 @@ func setUpCommit(cmd *cobra.Command) runner {
 			return nil, err
 		}
 		r.input.Progress = s.progress("committing")
-		var result report
+		var result commitOutcome
 		err = s.consume(ctx, names, func(paths []string, txnID string) (err error) {
 			options.TxnID = txnID
 			result, err = r.run(ctx, table, paths, options)
 			return err
 		})
-		return result, err
+		if err != nil {
+			return nil, err
+		}
+		if version, made := result.made(); made {
+			s.autoCompact(ctx, table, version)
+		}
+		return result, nil
 	}
 }
 
-// complete checks the flags against each other, and adds to options what they say.
-func (r *commitRequest) complete(cmd *cobra.Command, options *delta.CommitOptions) error {
+// check holds the flags against each other.
+func (r *commitRequest) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
 	switch {
 	case r.mode == "upsert" != (len(r.keys) > 0):
@@ -95,29 +101,36 @@ func (r *commitRequest) complete(cmd *cobra.Command, options *delta.CommitOption
 	case given("partition-by") && !r.input.OverwriteSchema:
 		return fault.New(fault.Usage, "--partition-by needs --overwrite-schema")
 	}
-	if given("read-version") {
-		options.ReadVersion = &r.readVersion
-	}
-	if given("txn") {
-		colon := strings.LastIndexByte(r.txn, ':')
-		n, err := strconv.ParseInt(r.txn[colon+1:], 10, 64)
-		if colon <= 0 || err != nil || n < 0 {
-			return fault.New(fault.Usage, "--txn %q: expected a name and a number, as in nightly:42", r.txn)
-		}
-		options.AppID, options.AppVersion = r.txn[:colon], n
-	}
 	return nil
 }
 
-func (r *commitRequest) run(ctx context.Context, table *delta.Table, paths []string, options delta.CommitOptions) (report, error) {
-	if r.keys != nil || r.where != "" {
-		return nil, fault.New(fault.Unsupported, "upsert and --where are not available yet")
+// commitOutcome is a report that tells which version, if any, was made.
+type commitOutcome interface {
+	report
+	made() (version int64, made bool)
+}
+
+func (r *commitRequest) run(ctx context.Context, table *delta.Table, paths []string, options delta.CommitOptions) (commitOutcome, error) {
+	rows := change.Options{Commit: options, Input: r.input, Progress: r.input.Progress}
+	switch {
+	case r.keys != nil:
+		result, err := change.Upsert(ctx, table, paths, r.keys, rows)
+		return changeReport{result}, err
+	case r.where != "":
+		where, err := expr.Parse(r.where)
+		if err != nil {
+			return nil, err
+		}
+		result, err := change.Replace(ctx, table, paths, where, rows)
+		return changeReport{result}, err
 	}
 	result, err := write.Commit(ctx, table, paths, write.Options{Mode: write.Mode(r.mode), Input: r.input, Commit: options})
 	return commitReport{result}, err
 }
 
 type commitReport struct{ write.Result }
+
+func (r commitReport) made() (int64, bool) { return r.Version, !r.Skipped }
 
 func (r commitReport) print(w io.Writer) {
 	if r.Skipped {
