@@ -72,7 +72,10 @@ type Range struct {
 
 // Run vacuums a table. After an error, the result has what was deleted before it.
 func Run(ctx context.Context, t *delta.Table, options Options) (Result, error) {
-	now := time.Now()
+	return run(ctx, t, options, time.Now())
+}
+
+func run(ctx context.Context, t *delta.Table, options Options, now time.Time) (Result, error) {
 	latest, err := t.Latest(ctx)
 	if err != nil {
 		return Result{}, err
