@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/go-faster/jx"
+	"github.com/parquet-go/parquet-go/format"
 
 	"deltafs/delta/fault"
 	"deltafs/delta/pq"
@@ -51,11 +52,40 @@ func (t *Table) withPart(ctx context.Context, o store.Object, use func(*parquetP
 	if file.Rows() > MaxCheckpointRows {
 		return fault.New(fault.TooLarge, "its %d rows are over the limit of %d", file.Rows(), MaxCheckpointRows)
 	}
+	if !namesAgree(file) {
+		return fault.New(fault.Corrupt, "its footer is damaged: the schema and the column chunks name different columns")
+	}
 	binding, err := file.Bind(actionSchema, pq.BindOptions{})
 	if err != nil {
 		return err
 	}
 	return use(&parquetPart{binding})
+}
+
+// namesAgree compares the two places where a footer names each column. A missing
+// column reads as null, so a damaged name would otherwise drop files unnoticed.
+func namesAgree(f *pq.File) bool {
+	group := slices.IndexFunc(f.Meta.RowGroups, func(g format.RowGroup) bool { return g.NumRows > 0 })
+	if group < 0 {
+		return true
+	}
+	elements := f.Meta.Schema[1:]
+	var previous []string
+	for _, chunk := range f.Meta.RowGroups[group].Columns {
+		// The schema lists nodes depth first: for each leaf, those that it doesn't share with the one before.
+		names, shared := []string(chunk.MetaData.PathInSchema), 0
+		for shared < min(len(names)-1, len(previous)) && names[shared] == previous[shared] {
+			shared++
+		}
+		for _, name := range names[shared:] {
+			if len(elements) == 0 || elements[0].Name != name {
+				return false
+			}
+			elements = elements[1:]
+		}
+		previous = names
+	}
+	return true
 }
 
 // sidecarObject locates a sidecar, which must lie in the table's own directory for them.

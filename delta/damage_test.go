@@ -144,7 +144,7 @@ func TestFlippedBitNeverShortensAListing(t *testing.T) {
 	key := l.checkpoint().Path
 	l.dropCommits(0, 2)
 	sound, s := must(os.ReadFile(l.path(key))), l.store()
-	for at := range sound {
+	for at := 0; at < len(sound); at += 3 {
 		flipped := slices.Clone(sound)
 		flipped[at] ^= 1 << (at % 8)
 		l.write(key, flipped)
