@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/go-faster/jx"
@@ -16,10 +17,8 @@ type rowReader struct {
 	starts [][]int32 // by leaf, found on first need
 	json   jx.Encoder
 
-	spellings []string // each distinct partitionValues so far, as JSON
-	numbers   map[string]int32
+	spellings map[string][]byte // each distinct partitionValues so far, as JSON, by key
 	key       []byte
-	values    []byte
 }
 
 func (r *rowReader) reset(b *column.Batch) {
@@ -28,13 +27,14 @@ func (r *rowReader) reset(b *column.Batch) {
 
 // entries returns where a row's list or map is in a leaf.
 func (r *rowReader) entries(leaf, row int) (lo, hi int) {
+	v := r.batch.Leaves[leaf]
+	if v.Len == r.batch.Rows {
+		return row, row + 1
+	}
 	if r.starts[leaf] == nil {
-		r.starts[leaf] = r.batch.Leaves[leaf].RowStarts()
+		r.starts[leaf] = v.RowStarts()
 	}
-	if starts := r.starts[leaf]; starts != nil {
-		return int(starts[row]), int(starts[row+1])
-	}
-	return row, row + 1
+	return int(r.starts[leaf][row]), int(r.starts[leaf][row+1])
 }
 
 // vector returns a field's first leaf, if that was read and has a value at the entry.
@@ -103,8 +103,8 @@ func (r *rowReader) tags(field leafRange, row int) (tags map[string]string) {
 	return tags
 }
 
-// partition returns the index in r.spellings of a row's partitionValues.
-func (r *rowReader) partition(field leafRange, row int) int32 {
+// partition returns a row's partitionValues as JSON.
+func (r *rowReader) partition(field leafRange, row int) []byte {
 	entry, end := r.entries(field.lo, row)
 	keys := r.batch.Leaves[field.lo]
 	r.key = append(r.key[:0], keys.Level(entry))
@@ -113,13 +113,12 @@ func (r *rowReader) partition(field leafRange, row int) int32 {
 		r.key = append(binary.LittleEndian.AppendUint32(r.key, uint32(len(name))), name...)
 		r.key = append(binary.LittleEndian.AppendUint32(r.key, uint32(len(value))), value...)
 	}
-	number, ok := r.numbers[string(r.key)]
+	spelling, ok := r.spellings[string(r.key)]
 	if !ok {
-		number, r.numbers = int32(len(r.spellings)), orEmpty(r.numbers)
-		r.numbers[string(r.key)] = number
-		r.spellings = append(r.spellings, string(r.spell(field, 1, row)))
+		spelling, r.spellings = bytes.Clone(r.spell(field, 1, row)), orEmpty(r.spellings)
+		r.spellings[string(r.key)] = spelling
 	}
-	return number
+	return spelling
 }
 
 // spell returns as JSON a field that is depth structs below the top, or nothing
@@ -194,24 +193,26 @@ func countLeaves(t schema.Type) (n int) {
 	return n
 }
 
-// file reads those fields of an add or a remove that the batch has, unless the
-// row holds another action. Its byte slices last until the next call.
-func (r *rowReader) file(at *fileLeaves, row int, f *fileAction) bool {
-	path := r.bytes(at.path, row)
-	if len(path) == 0 {
+// listed reads the fields of an add or a remove that a listing needs, unless the
+// row holds another action. Byte slices last until the next batch.
+func (r *rowReader) listed(at *fileLeaves, row int, f *fileAction) bool {
+	if f.path = r.bytes(at.path, row); len(f.path) == 0 {
 		return false
 	}
-	*f = fileAction{
-		path: path, size: r.number(at.size, row, -1), modTime: r.number(at.modTime, row, 0),
-		deletedAt: r.number(at.deletedAt, row, 0), extended: r.number(at.extended, row, 0) != 0,
-		dv: r.dv(at.dv, row), stats: r.bytes(at.stats, row),
-		rare: rare{r.tags(at.tags, row), r.optional(at.baseRowID, row), r.optional(at.commitVersion, row), string(r.bytes(at.clusteringProvider, row))},
-	}
+	f.size, f.modTime, f.dv = r.number(at.size, row, -1), r.number(at.modTime, row, 0), r.dv(at.dv, row)
 	if r.batch.Leaves[at.partitionValues.lo] != nil {
-		number := r.partition(at.partitionValues, row)
-		r.values = append(r.values[:0], r.spellings[number]...)
-		f.partitionValues = r.values
+		f.partitionValues = r.partition(at.partitionValues, row)
 	}
+	return true
+}
+
+// file is listed with the other fields that the batch has. Statistics last until the next call.
+func (r *rowReader) file(at *fileLeaves, row int, f *fileAction) bool {
+	if !r.listed(at, row, f) {
+		return false
+	}
+	f.deletedAt, f.extended, f.stats = r.number(at.deletedAt, row, 0), r.number(at.extended, row, 0) != 0, r.bytes(at.stats, row)
+	f.rare = rare{r.tags(at.tags, row), r.optional(at.baseRowID, row), r.optional(at.commitVersion, row), string(r.bytes(at.clusteringProvider, row))}
 	if len(f.stats) == 0 && at.parsedStats.present() && r.batch.Leaves[at.parsedStats.lo] != nil {
 		f.stats = r.spell(at.parsedStats, 1, row)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sort"
 	"sync"
 	"sync/atomic"
 
@@ -15,16 +14,61 @@ import (
 type detail struct {
 	stats string
 	rare  *rare
-	hash  uint32 // of the FileID, to notice a log file that was replaced since it was scanned
 }
 
-func detailsOf(adds []Add) []detail {
-	details := make([]detail, len(adds))
-	for i, add := range adds {
-		r := rare{add.Tags, add.BaseRowID, add.DefaultRowCommitVersion, add.ClusteringProvider}
-		details[i] = detail{add.Stats, r.orNil(), add.ID().hash()}
+// details are those of the rows of one commit or row group, in pages of detailRows.
+type details []detailPage
+
+const detailRows = 2048
+
+type detailPage struct {
+	stats block
+	rows  []detailRow
+	rare  []*rare // may be short
+}
+
+type detailRow struct {
+	end  int    // of its statistics
+	hash uint32 // of its FileID, to notice a log file that was replaced since it was scanned
+}
+
+// at returns a row's detail, if that row is the file with this hash.
+func (d details) at(row int32, hash uint32) (detail, bool) {
+	number, i := int(row/detailRows), int(row%detailRows)
+	if number >= len(d) || i >= len(d[number].rows) || d[number].rows[i].hash != hash {
+		return detail{}, false
 	}
-	return details
+	page, start := &d[number], 0
+	if i > 0 {
+		start = page.rows[i-1].end
+	}
+	return detail{page.stats.text(start, page.rows[i].end), sparseAt(page.rare, i)}, true
+}
+
+type detailBuilder struct {
+	done  details
+	page  detailPage
+	stats []byte
+}
+
+// add takes nil for a row that adds no file.
+func (b *detailBuilder) add(f *fileAction) {
+	var hash uint32
+	if f != nil {
+		b.stats, hash = append(b.stats, f.stats...), f.hash()
+		b.page.rare = sparseSet(b.page.rare, len(b.page.rows), f.orNil())
+	}
+	if b.page.rows = append(b.page.rows, detailRow{len(b.stats), hash}); len(b.page.rows) == detailRows {
+		b.finish()
+	}
+}
+
+func (b *detailBuilder) finish() details {
+	if b.page.rows != nil {
+		b.page.stats = newBlock(b.stats)
+		b.done, b.page, b.stats = append(b.done, b.page), detailPage{}, b.stats[:0]
+	}
+	return b.done
 }
 
 func (r rare) orNil() *rare {
@@ -36,17 +80,23 @@ func (r rare) orNil() *rare {
 
 // An origin is where a segment's details are, until they are first needed.
 type origin struct {
-	read    func(context.Context) ([]detail, error)
+	read    func(context.Context) (details, error)
 	turn    gate
-	details atomic.Pointer[[]detail]
+	details atomic.Pointer[details]
 	commit  bool // small enough to be read along with its neighbours
 }
 
-func newOrigin(commit bool, read func(context.Context) ([]detail, error)) *origin {
+func newOrigin(commit bool, read func(context.Context) (details, error)) *origin {
 	return &origin{read: read, turn: newGate(), commit: commit}
 }
 
-func loadedOrigin(details []detail) *origin {
+func setOrigin(segments []*segment, o *origin) {
+	for _, s := range segments {
+		s.origin = o
+	}
+}
+
+func loadedOrigin(details details) *origin {
 	o := &origin{}
 	o.details.Store(&details)
 	return o
@@ -107,11 +157,12 @@ func (s *Snapshot) ownDetail(ctx context.Context, f File) (detail, error) {
 			return detail{}, fmt.Errorf("%s: %w", s, err)
 		}
 	}
-	details, row := *o.details.Load(), f.segment.originRow(f.row)
-	if int(row) >= len(details) || details[row].hash != f.segment.hashes[f.row] {
-		return detail{}, fmt.Errorf("%s: %w", s, errReplaced)
+	r := f.segment.record(f.row)
+	d, ok := o.details.Load().at(r.originRow, r.hash)
+	if !ok {
+		return d, fmt.Errorf("%s: %w", s, errReplaced)
 	}
-	return details[row], nil
+	return d, nil
 }
 
 // originsAfter returns the next few commits, since whoever asks about one file usually goes on to the rest.
@@ -122,10 +173,9 @@ func (s *Snapshot) originsAfter(f File) (origins []*origin) {
 	}
 	s.ledger.mu.RLock()
 	defer s.ledger.mu.RUnlock()
-	segments := s.ledger.segments
-	segments = segments[sort.Search(len(segments), func(i int) bool { return segments[i].first > entry }):]
+	segments := s.ledger.segments[s.ledger.segmentOf(entry)+1:]
 	for _, next := range segments[:min(len(segments), readers(s.Table.store)-1)] {
-		if next.origin.commit && next.origin.details.Load() == nil && int(next.first) < s.counts.entries {
+		if next.origin.commit && next.origin != f.segment.origin && next.origin.details.Load() == nil && int(next.first) < s.counts.entries {
 			origins = append(origins, next.origin)
 		}
 	}
@@ -138,7 +188,7 @@ func (s *Snapshot) Add(ctx context.Context, f File) (Add, error) {
 	if err != nil {
 		return Add{}, err
 	}
-	values, err := decodePartitionValues([]byte(f.segment.partitions[f.segment.partition[f.row]]))
+	values, err := decodePartitionValues([]byte(f.segment.runs[f.segment.runOf(f.row)].values))
 	add := Add{Path: f.URI, PartitionValues: orEmpty(values), Size: f.Size, ModificationTime: f.ModTime, Stats: d.stats, DeletionVector: f.DV}
 	if r := d.rare; r != nil {
 		add.Tags, add.BaseRowID, add.DefaultRowCommitVersion, add.ClusteringProvider = r.tags, r.baseRowID, r.commitVersion, r.clusteringProvider

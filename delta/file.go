@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"bytes"
 	"hash/maphash"
 	"net/url"
 	"strings"
@@ -51,10 +52,19 @@ func canonicalPath(uri string) string {
 
 var hashSeed = maphash.MakeSeed()
 
-func (id FileID) hash() uint32 {
-	h := maphash.String(hashSeed, id.Path)
-	if id.DV != "" {
-		h ^= maphash.String(hashSeed, id.DV)
+func (id FileID) hash() uint32 { return withDV(maphash.String(hashSeed, id.Path), id.DV) }
+
+// hash is that of the action's FileID, which for most paths needs no copy.
+func (f *fileAction) hash() uint32 {
+	if bytes.IndexByte(f.path, '%') >= 0 || bytes.HasPrefix(f.path, []byte("file:")) {
+		return fileID(store.URI(f.path), f.dv).hash()
 	}
-	return uint32(h)
+	return withDV(maphash.Bytes(hashSeed, f.path), f.dv.ID())
+}
+
+func withDV(hash uint64, dvID string) uint32 {
+	if dvID != "" {
+		hash ^= maphash.String(hashSeed, dvID)
+	}
+	return uint32(hash)
 }

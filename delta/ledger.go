@@ -2,7 +2,6 @@ package delta
 
 import (
 	"math"
-	"math/bits"
 	"slices"
 	"sort"
 	"sync"
@@ -23,45 +22,49 @@ type ledger struct {
 	checked atomic.Int64 // up to this version, the content is known to be of one table
 	weight  atomic.Int64 // its size in entries, counting a step as one
 
-	mu        sync.RWMutex
-	steps     []step
-	segments  []placedSegment
-	removedAt []int32  // by entry
-	removals  []uint32 // entries, in the order of their removal
-	index     []slot   // open addressing by FileID, never over half full
-	groups    []*group
-	groupOf   map[string]int32
-	layouts   map[string]*layout
-	txns      map[string]timeline[SetTxn]
-	domains   map[string]timeline[Domain]
+	mu       sync.RWMutex
+	steps    []step
+	segments []placedSegment
+	entries  int
+	removals []uint32 // entries, in the order of their removal
+	index    fileIndex
+	groups   []*group
+	groupOf  map[string]int32
+	layouts  map[string]*layout
+	txns     map[string]timeline[SetTxn]
+	domains  map[string]timeline[Domain]
 }
 
-const (
-	never   = math.MaxInt32 // removedAt of a file that is still live
-	notFile = -1            // removedAt of a checkpoint's row that adds no file
-)
+// never is the step that removes a file that is still live.
+const never = math.MaxInt32
 
 type step struct {
-	entries, removals int // the lengths of removedAt and removals
-	files             int
+	entries, removals int // how many there were by then
 	definition        *lazyDefinition
 }
 
+func (s step) files() int { return s.entries - s.removals }
+
 type placedSegment struct {
 	*segment
-	first  uint32  // the entry of row 0
-	groups []int32 // by segment.partitions
+	first     uint32  // the entry of row 0
+	groups    []int32 // by run
+	removedAt []int32 // by row; nil while all are live
+}
+
+// liveAfter reports whether a row, once added, outlasts a step.
+func (s *placedSegment) liveAfter(row, step int32) bool {
+	return s.removedAt == nil || s.removedAt[row] > step
 }
 
 // A group is the entries whose partitionValues are spelled alike.
 type group struct {
-	values  string // JSON
-	entries []uint32
-	live    timeline[int32]
+	values string // JSON
+	runs   []placedRun
+	live   timeline[int32]
 }
 
-// A slot holds an entry's number plus one, so that zero is free.
-type slot struct{ hash, entry uint32 }
+type placedRun struct{ segment, run int32 }
 
 // A timeline is the values that something has had, by ascending step.
 type timeline[T any] []stamped[T]
@@ -122,7 +125,7 @@ func (l *ledger) bloated() bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	n := len(l.steps)
-	return n > 0 && l.weight.Load() > int64(2*l.steps[n-1].files+spareWeight)
+	return n > 0 && l.weight.Load() > int64(2*l.steps[n-1].files()+spareWeight)
 }
 
 // apply makes c the given version, unless that isn't the next one.
@@ -147,112 +150,91 @@ func (l *ledger) apply(version int64, c *change) {
 		l.domains[domain.Domain] = l.domains[domain.Domain].with(now, domain)
 	}
 
+	before := l.entries
 	l.reserve(c.segments)
-	removes := c.removes
-	for _, s := range c.segments {
-		if len(s.paths) == 0 {
-			continue
-		}
-		placed := l.place(s)
-		added := make([]int32, len(placed.groups))
-		for row, path := range s.paths {
-			for ; len(removes) > 0 && removes[0].after <= row; removes = removes[1:] {
-				l.remove(removes[0].id, now)
-			}
-			if path.start == path.end {
-				l.removedAt = append(l.removedAt, notFile)
-				continue
-			}
-			g := l.groups[placed.groups[s.partition[row]]]
-			g.entries = append(g.entries, l.insert(s, int32(row), now))
-			added[s.partition[row]]++
-		}
-		for i, n := range added {
-			l.groups[placed.groups[i]].count(now, n)
-			next.files += int(n)
-		}
-	}
-	for _, r := range removes {
-		l.remove(r.id, now)
-	}
-	next.files -= len(l.removals) - next.removals
-	next.entries, next.removals = len(l.removedAt), len(l.removals)
-	l.steps = append(l.steps, next)
-	l.weight.Store(int64(len(l.removedAt) + len(l.steps)))
-}
-
-// reserve makes room for the rows of segments.
-func (l *ledger) reserve(segments []*segment) {
-	rows := 0
-	for _, s := range segments {
-		rows += len(s.paths)
-	}
-	l.removedAt = slices.Grow(l.removedAt, rows)
-	need := 2 * (len(l.removedAt) + rows + 1)
-	if need <= len(l.index) {
-		return
-	}
-	old := l.index
-	l.index = make([]slot, 1<<bits.Len(uint(need-1)))
-	mask := uint32(len(l.index) - 1)
-	for _, s := range old {
-		if s.entry != 0 {
-			i := s.hash & mask
-			for l.index[i].entry != 0 {
-				i = (i + 1) & mask
-			}
-			l.index[i] = s
-		}
-	}
-}
-
-func (l *ledger) place(s *segment) placedSegment {
-	placed := placedSegment{s, uint32(len(l.removedAt)), make([]int32, len(s.partitions))}
-	for i, values := range s.partitions {
-		number, ok := l.groupOf[values]
-		if !ok {
-			number = int32(len(l.groups))
-			l.groups, l.groupOf[values] = append(l.groups, &group{values: values}), number
-		}
-		placed.groups[i] = number
-	}
-	l.segments = append(l.segments, placed)
-	return placed
-}
-
-// insert makes a row the next entry, in place of any live one with its FileID.
-func (l *ledger) insert(s *segment, row, now int32) uint32 {
-	hash, mask := s.hashes[row], uint32(len(l.index)-1)
-	i := hash & mask
-	for ; l.index[i].entry != 0; i = (i + 1) & mask {
-		if entry := l.index[i].entry - 1; l.index[i].hash == hash && l.removedAt[entry] == never && l.id(entry) == s.id(row) {
+	for _, r := range c.removes {
+		if entry, ok := l.find(r.id, before, now); ok {
 			l.retire(entry, now)
 		}
 	}
-	l.removedAt = append(l.removedAt, never)
-	l.index[i] = slot{hash, uint32(len(l.removedAt))}
-	return uint32(len(l.removedAt) - 1)
+	for _, s := range c.segments {
+		l.place(s, now)
+	}
+	for _, r := range c.removes {
+		if r.after == 0 {
+			continue
+		}
+		if entry, ok := l.find(r.id, l.entries, now); ok {
+			if s, row := l.locate(entry); s.record(row).originRow < r.after {
+				l.retire(entry, now)
+			}
+		}
+	}
+	next.entries, next.removals = l.entries, len(l.removals)
+	l.steps = append(l.steps, next)
+	l.weight.Store(int64(l.entries + len(l.steps)))
 }
 
-func (l *ledger) remove(id FileID, now int32) {
-	if entry, ok := l.find(id, len(l.removedAt), now); ok {
-		l.retire(entry, now)
+// reserve makes room in the index for the rows of segments.
+func (l *ledger) reserve(segments []*segment) {
+	need := l.entries
+	for _, s := range segments {
+		need += s.rows()
+	}
+	if l.index.holds(need) {
+		return
+	}
+	l.index = newFileIndex(need + l.entries)
+	for _, s := range l.segments {
+		for row := range int32(s.rows()) {
+			l.index.insert(s.record(row).hash, s.first+uint32(row), func(uint32) {})
+		}
+		s.data.rest()
 	}
 }
 
+// place makes a segment's rows the next entries, each in place of any live one with its FileID.
+func (l *ledger) place(s *segment, now int32) {
+	placed := placedSegment{segment: s, first: uint32(l.entries), groups: make([]int32, len(s.runs))}
+	for i, r := range s.runs {
+		number, ok := l.groupOf[r.values]
+		if !ok {
+			number = int32(len(l.groups))
+			l.groups, l.groupOf[r.values] = append(l.groups, &group{values: r.values}), number
+		}
+		g := l.groups[number]
+		g.runs = append(g.runs, placedRun{int32(len(l.segments)), int32(i)})
+		g.count(now, r.end-r.start)
+		placed.groups[i] = number
+	}
+	l.segments, l.entries = append(l.segments, placed), l.entries+s.rows()
+	for row := range int32(s.rows()) {
+		hash := s.record(row).hash
+		l.index.insert(hash, placed.first+uint32(row), func(entry uint32) {
+			other, otherRow := l.locate(entry)
+			if other.record(otherRow).hash != hash {
+				other.data.rest()
+			} else if other.liveAfter(otherRow, now) && other.id(otherRow) == s.id(row) {
+				l.retire(entry, now)
+			}
+		})
+	}
+	s.data.rest()
+}
+
 func (l *ledger) retire(entry uint32, now int32) {
-	l.removedAt[entry] = now
-	l.removals = append(l.removals, entry)
 	s, row := l.locate(entry)
-	l.groups[s.groups[s.partition[row]]].count(now, -1)
+	if s.removedAt == nil {
+		s.removedAt = slices.Repeat([]int32{never}, s.rows())
+	}
+	s.removedAt[row], l.removals = now, append(l.removals, entry)
+	l.groups[s.groups[s.runOf(row)]].count(now, -1)
 }
 
 // find returns the entry with this id that is live at a step with so many entries.
 func (l *ledger) find(id FileID, entries int, step int32) (uint32, bool) {
-	hash, mask := id.hash(), uint32(len(l.index)-1)
-	for i := hash & mask; l.index[i].entry != 0; i = (i + 1) & mask {
-		entry := l.index[i].entry - 1
-		if l.index[i].hash == hash && int(entry) < entries && l.removedAt[entry] > step && l.id(entry) == id {
+	for entry := range l.index.candidates(id.hash()) {
+		if s, row := l.locate(entry); int(entry) < entries && s.liveAfter(row, step) && s.is(row, id) {
 			return entry, true
 		}
 	}
@@ -260,13 +242,12 @@ func (l *ledger) find(id FileID, entries int, step int32) (uint32, bool) {
 }
 
 func (l *ledger) locate(entry uint32) (*placedSegment, int32) {
-	s := &l.segments[sort.Search(len(l.segments), func(i int) bool { return l.segments[i].first > entry })-1]
+	s := &l.segments[l.segmentOf(entry)]
 	return s, int32(entry - s.first)
 }
 
-func (l *ledger) id(entry uint32) FileID {
-	s, row := l.locate(entry)
-	return s.id(row)
+func (l *ledger) segmentOf(entry uint32) int {
+	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].first > entry }) - 1
 }
 
 // compacted returns a ledger that starts at l's tip, without the files that are gone by then.
@@ -279,18 +260,11 @@ func (l *ledger) compacted() *ledger {
 		Protocol: definition.protocol, Metadata: definition.metadata,
 		Txns: valuesAt(l.txns, tip), Domains: valuesAt(l.domains, tip),
 	}}
-	var rows []int32
 	for _, s := range l.segments {
-		rows = rows[:0]
-		for row := range s.paths {
-			if l.removedAt[int(s.first)+row] == never {
-				rows = append(rows, int32(row))
-			}
-		}
-		if len(rows) == len(s.paths) {
+		if s.removedAt == nil {
 			c.segments = append(c.segments, s.segment)
-		} else if len(rows) > 0 {
-			c.segments = append(c.segments, s.keep(rows))
+		} else {
+			c.segments = append(c.segments, s.keep(func(row int32) bool { return s.liveAfter(row, tip) })...)
 		}
 	}
 	fresh := newLedger(l.base + int64(tip))

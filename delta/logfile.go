@@ -103,30 +103,27 @@ func (t *Table) readChange(ctx context.Context, key store.Key, size int64) (*cha
 	if err != nil {
 		return nil, err
 	}
-	c.segments[0].origin = newOrigin(true, func(ctx context.Context) ([]detail, error) {
+	setOrigin(c.segments, newOrigin(true, func(ctx context.Context) (details, error) {
 		if size <= keptCommitSize {
 			return scanDetails(bytes.NewReader(kept.Bytes()))
 		}
 		return readJSON(ctx, t.store, key, size, scanDetails)
-	})
+	}))
 	return c, nil
 }
 
-func scanDetails(r io.Reader) (details []detail, err error) {
+func scanDetails(r io.Reader) (details, error) {
 	var f fileAction
-	err = scanActions(r, func(d *jx.Decoder, name []byte) error {
+	var b detailBuilder
+	err := scanActions(r, func(d *jx.Decoder, name []byte) error {
 		if string(name) != "add" {
 			return d.Skip()
 		}
 		err := f.decode(d, true, true)
-		details = append(details, f.detail())
+		b.add(&f)
 		return err
 	})
-	return details, err
-}
-
-func (f *fileAction) detail() detail {
-	return detail{string(f.stats), f.orNil(), fileID(store.URI(f.path), f.dv).hash()}
+	return b.finish(), err
 }
 
 // scanInfo reads no further than a commit's commitInfo. It gives an empty one if there is none.

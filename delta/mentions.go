@@ -75,4 +75,3 @@ func (c commitFile) scanMentions(r io.Reader) (mentions []Mention, err error) {
 	})
 	return mentions, err
 }
-

@@ -1,196 +1,204 @@
 package delta
 
 import (
-	"bytes"
-	"encoding/json"
-	"io"
+	"encoding/binary"
+	"runtime"
+	"sort"
 	"sync"
-
-	"github.com/go-faster/jx"
 
 	"deltafs/delta/dv"
 	"deltafs/delta/store"
 )
 
-// A segment is the files added by one commit, or by one row group of a
-// checkpoint, with only what a listing needs. It is immutable once built, and
-// keeps rows in flat columns that the garbage collector needn't scan.
+// A segment is some of the files added by one commit, or by one row group of a
+// checkpoint, with only what a listing needs. It is immutable, and never empty.
 type segment struct {
-	blocks   []string // hold the paths
-	paths    []span   // empty for a checkpoint's rows that add no file
-	hashes   []uint32 // of each FileID
-	sizes    []int64
-	modTimes []int64
-	dvs      []*dv.Descriptor // may be short
-
-	partitions []string // each distinct partitionValues, as JSON
-	partition  []int32  // indexes partitions
-
-	origin     *origin
-	originRows []int32 // where origin has each row; nil if at the same position
+	data   block            // a record for each row, then their paths
+	runs   []run            // rows are grouped by partition
+	dvs    []*dv.Descriptor // sparse
+	origin *origin
 }
 
-type span struct{ block, start, end uint32 }
-
-func (s *segment) uri(row int32) store.URI {
-	p := s.paths[row]
-	return store.URI(s.blocks[p.block][p.start:p.end])
+// A run is the rows whose partitionValues have one spelling.
+type run struct {
+	values     string // JSON
+	start, end int32
 }
 
-func (s *segment) dv(row int32) *dv.Descriptor {
-	if int(row) < len(s.dvs) {
-		return s.dvs[row]
+type record struct {
+	size, modTime int64
+	hash          uint32 // of the FileID
+	originRow     int32  // where the origin has the row
+	pathEnd       uint32
+}
+
+const recordSize = 28
+
+func (r record) put(at []byte) {
+	_ = at[recordSize-1]
+	binary.LittleEndian.PutUint64(at, uint64(r.size))
+	binary.LittleEndian.PutUint64(at[8:], uint64(r.modTime))
+	binary.LittleEndian.PutUint32(at[16:], r.hash)
+	binary.LittleEndian.PutUint32(at[20:], uint32(r.originRow))
+	binary.LittleEndian.PutUint32(at[24:], r.pathEnd)
+}
+
+func (s *segment) record(row int32) record {
+	at, order := s.data.bytes[row*recordSize:][:recordSize], binary.LittleEndian
+	r := record{int64(order.Uint64(at)), int64(order.Uint64(at[8:])), order.Uint32(at[16:]), int32(order.Uint32(at[20:])), order.Uint32(at[24:])}
+	runtime.KeepAlive(s)
+	return r
+}
+
+func (s *segment) rows() int { return int(s.runs[len(s.runs)-1].end) }
+
+func (s *segment) runOf(row int32) int {
+	return sort.Search(len(s.runs), func(i int) bool { return s.runs[i].end > row })
+}
+
+func (s *segment) pathRange(row int32) (start, end int) {
+	if start = s.rows() * recordSize; row > 0 {
+		start = int(s.record(row - 1).pathEnd)
+	}
+	return start, int(s.record(row).pathEnd)
+}
+
+func (s *segment) uri(row int32) store.URI { return store.URI(s.data.text(s.pathRange(row))) }
+
+func (s *segment) dv(row int32) *dv.Descriptor { return sparseAt(s.dvs, int(row)) }
+
+func (s *segment) id(row int32) FileID { return fileID(s.uri(row), s.dv(row)) }
+
+// is reports whether a row has this id, mostly without copying its path.
+func (s *segment) is(row int32, id FileID) bool {
+	start, end := s.pathRange(row)
+	plain := string(s.data.bytes[start:end]) == id.Path && canonicalPath(id.Path) == id.Path
+	return plain && s.dv(row).ID() == id.DV || s.id(row) == id
+}
+
+// A sparse slice ends at its last pointer that isn't nil.
+func sparseAt[T any](sparse []*T, i int) *T {
+	if i < len(sparse) {
+		return sparse[i]
 	}
 	return nil
 }
 
-func (s *segment) setDV(row int, d *dv.Descriptor) {
-	if d != nil {
-		s.dvs = append(s.dvs, make([]*dv.Descriptor, row+1-len(s.dvs))...)
-		s.dvs[row] = d
+func sparseSet[T any](sparse []*T, i int, value *T) []*T {
+	if value != nil {
+		sparse = append(sparse, make([]*T, max(0, i+1-len(sparse)))...)
+		sparse[i] = value
 	}
+	return sparse
 }
 
-func (s *segment) id(row int32) FileID { return fileID(s.uri(row), s.dv(row)) }
-
-func (s *segment) originRow(row int32) int32 {
-	if s.originRows == nil {
-		return row
-	}
-	return s.originRows[row]
-}
-
-// keep copies the given rows, so that the others' memory can be freed.
-func (s *segment) keep(rows []int32) *segment {
+// keep copies the wanted rows, if any, so that the others can be freed.
+func (s *segment) keep(wanted func(row int32) bool) []*segment {
 	b := newSegmentBuilder()
-	originRows := make([]int32, len(rows))
-	for i, row := range rows {
-		b.add([]byte(s.uri(row)), []byte(s.partitions[s.partition[row]]), s.sizes[row], s.modTimes[row], s.dv(row))
-		originRows[i] = s.originRow(row)
+	for _, run := range s.runs {
+		values := []byte(run.values)
+		for row := run.start; row < run.end; row++ {
+			if r := s.record(row); wanted(row) {
+				b.add(&fileAction{path: []byte(s.uri(row)), partitionValues: values, size: r.size, modTime: r.modTime, dv: s.dv(row)}, r.originRow)
+			}
+		}
 	}
 	kept := b.finish()
-	kept.origin, kept.originRows = s.origin, originRows
+	setOrigin(kept, s.origin)
 	return kept
 }
 
-// segmentBuilder makes a segment row by row, in buffers that are reused.
+// A segment ends at either bound.
+const (
+	segmentRows  = 4096
+	segmentBytes = 1 << 20
+)
+
+// segmentBuilder makes segments row by row, in buffers that are reused.
 type segmentBuilder struct {
-	segment
-	text    []byte
-	numbers map[string]int32
+	done  []*segment
+	rows  []pendingRow
+	paths []byte
+	runs  []run // until the segment is cut, end is the number of rows
+	data  []byte
+
+	spellings map[string]*spelling
+	last      *spelling
 }
 
-// blockSize keeps a span's offsets small, however large a commit is.
-const blockSize = 4 << 20
+type pendingRow struct {
+	record
+	run int32
+	dv  *dv.Descriptor
+}
 
-var segmentBuilders = sync.Pool{New: func() any { return &segmentBuilder{numbers: map[string]int32{}} }}
+// A spelling is one text of partitionValues, and its run in the segment that last had it.
+type spelling struct {
+	text         string
+	segment, run int
+}
+
+var segmentBuilders = sync.Pool{New: func() any { return &segmentBuilder{spellings: map[string]*spelling{}} }}
 
 func newSegmentBuilder() *segmentBuilder { return segmentBuilders.Get().(*segmentBuilder) }
 
-func (b *segmentBuilder) add(path, partitionValues []byte, size, modTime int64, deleted *dv.Descriptor) {
-	if len(b.text) > blockSize {
-		b.blocks, b.text = append(b.blocks, string(b.text)), b.text[:0]
+func (b *segmentBuilder) add(f *fileAction, originRow int32) {
+	if b.last == nil || b.last.text != string(f.partitionValues) {
+		if b.last = b.spellings[string(f.partitionValues)]; b.last == nil {
+			b.last = &spelling{text: string(f.partitionValues), segment: -1}
+			b.spellings[b.last.text] = b.last
+		}
 	}
-	b.setDV(len(b.paths), deleted)
-	b.paths = append(b.paths, span{uint32(len(b.blocks)), uint32(len(b.text)), uint32(len(b.text) + len(path))})
-	b.text = append(b.text, path...)
-	b.sizes, b.modTimes = append(b.sizes, size), append(b.modTimes, modTime)
-	number, ok := b.numbers[string(partitionValues)]
-	if !ok {
-		number = int32(len(b.partitions))
-		b.partitions = append(b.partitions, string(partitionValues))
-		b.numbers[b.partitions[number]] = number
+	if b.last.segment != len(b.done) {
+		b.last.segment, b.last.run = len(b.done), len(b.runs)
+		b.runs = append(b.runs, run{values: b.last.text})
 	}
-	b.partition = append(b.partition, number)
+	b.runs[b.last.run].end++
+	b.paths = append(b.paths, f.path...)
+	b.rows = append(b.rows, pendingRow{record{f.size, f.modTime, f.hash(), originRow, uint32(len(b.paths))}, int32(b.last.run), f.dv})
+	if len(b.rows) == segmentRows || len(b.paths) >= segmentBytes {
+		b.cut()
+	}
 }
 
-// finish returns the segment, and gives up the builder.
-func (b *segmentBuilder) finish() *segment {
-	s := &segment{
-		blocks: append(b.blocks, string(b.text)), dvs: b.dvs, partitions: b.partitions,
-		paths: drain(&b.paths), sizes: drain(&b.sizes), modTimes: drain(&b.modTimes), partition: drain(&b.partition),
+// cut ends a segment, grouping its rows by run.
+func (b *segmentBuilder) cut() {
+	if len(b.rows) == 0 {
+		return
 	}
-	s.hashes = make([]uint32, len(s.paths))
-	for row := range s.hashes {
-		s.hashes[row] = s.id(int32(row)).hash()
+	s := &segment{runs: make([]run, len(b.runs))}
+	var start int32
+	for i, counted := range b.runs {
+		s.runs[i], start = run{counted.values, start, start}, start+counted.end
 	}
-	b.blocks, b.dvs, b.partitions, b.text = nil, nil, nil, b.text[:0]
-	clear(b.numbers)
+	var order [segmentRows]int32
+	for i := range b.rows {
+		r := &s.runs[b.rows[i].run]
+		order[r.end] = int32(i)
+		r.end++
+	}
+	b.data = append(b.data[:0], make([]byte, len(b.rows)*recordSize)...)
+	for row, i := range order[:len(b.rows)] {
+		r, pathStart := b.rows[i].record, uint32(0)
+		if i > 0 {
+			pathStart = b.rows[i-1].pathEnd
+		}
+		b.data = append(b.data, b.paths[pathStart:r.pathEnd]...)
+		r.pathEnd = uint32(len(b.data))
+		r.put(b.data[row*recordSize:])
+		s.dvs = sparseSet(s.dvs, row, b.rows[i].dv)
+	}
+	s.data = newBlock(b.data)
+	clear(b.rows)
+	b.done, b.rows, b.paths, b.runs = append(b.done, s), b.rows[:0], b.paths[:0], b.runs[:0]
+}
+
+// finish returns the segments, and gives up the builder.
+func (b *segmentBuilder) finish() []*segment {
+	b.cut()
+	segments := b.done
+	b.done, b.last = nil, nil
+	clear(b.spellings)
 	segmentBuilders.Put(b)
-	return s
-}
-
-// drain empties a buffer into a slice of just the right size.
-func drain[T any](buffer *[]T) []T {
-	exact := append([]T(nil), *buffer...)
-	*buffer = (*buffer)[:0]
-	return exact
-}
-
-// A change is what a commit or a checkpoint does to a ledger.
-type change struct {
-	table    Commit // only the actions that concern no file
-	segments []*segment
-	removes  []removal
-	sidecars []store.Object
-}
-
-// A removal keeps its place among the adds: as in Spark, should a commit both
-// add and remove a file, the later line wins.
-type removal struct {
-	id    FileID
-	after int
-}
-
-// scanChange reads a commit or a JSON checkpoint, skipping the details of its files.
-func scanChange(r io.Reader) (*change, error) {
-	c, b := &change{}, newSegmentBuilder()
-	var f fileAction
-	err := scanActions(r, func(d *jx.Decoder, name []byte) (err error) {
-		switch string(name) {
-		case "add":
-			err = f.decode(d, true, false)
-			b.add(f.path, f.partitionValues, f.size, f.modTime, f.dv)
-		case "remove":
-			err = f.decode(d, false, false)
-			c.removes = append(c.removes, removal{fileID(store.URI(f.path), f.dv), len(b.paths)})
-		default:
-			err = c.decodeAction(d, name)
-		}
-		return err
-	})
-	c.segments = []*segment{b.finish()}
-	return c, err
-}
-
-// decodeAction reads an action that concerns no data file.
-func (c *change) decodeAction(d *jx.Decoder, name []byte) error {
-	if string(name) != "sidecar" {
-		return c.table.decodeTableAction(d, name)
-	}
-	s, err := decodeStruct[sidecar](d)
-	c.sidecars = append(c.sidecars, sidecarObject(*s))
-	return err
-}
-
-// changeOf is scanChange for a commit that is already in memory.
-func changeOf(c *Commit) (*change, error) {
-	result := &change{table: Commit{Protocol: c.Protocol, Metadata: c.Metadata, Txns: c.Txns, Domains: c.Domains}}
-	for _, remove := range c.Removes {
-		result.removes = append(result.removes, removal{id: remove.ID()})
-	}
-	b := newSegmentBuilder()
-	var values bytes.Buffer
-	encoder := json.NewEncoder(&values)
-	for _, add := range c.Adds {
-		values.Reset()
-		if err := encoder.Encode(orEmpty(add.PartitionValues)); err != nil {
-			return nil, err
-		}
-		b.add([]byte(add.Path), bytes.TrimSpace(values.Bytes()), add.Size, add.ModificationTime, add.DeletionVector)
-	}
-	s := b.finish()
-	s.origin = loadedOrigin(detailsOf(c.Adds))
-	result.segments = []*segment{s}
-	return result, nil
+	return segments
 }

@@ -62,7 +62,7 @@ func (s *Snapshot) String() string {
 func (s *Snapshot) Generation() uint64 { return s.generation }
 
 // NumFiles is the number of live files.
-func (s *Snapshot) NumFiles() int { return s.counts.files }
+func (s *Snapshot) NumFiles() int { return s.counts.files() }
 
 // Partitions lists those with a live file, by ascending values. Don't change the slice.
 func (s *Snapshot) Partitions() []*Partition {
@@ -96,46 +96,59 @@ func (s *Snapshot) FilesIn(p *Partition) []File {
 	defer s.ledger.mu.RUnlock()
 	files := make([]File, 0, s.countIn(p))
 	for _, group := range s.layout.groups[p.Key] {
-		files = s.appendLive(files, s.ledger.groups[group].entries)
+		for _, r := range s.ledger.groups[group].runs {
+			in := &s.ledger.segments[r.segment]
+			if int(in.first) >= s.counts.entries {
+				break
+			}
+			files = s.appendRun(files, in, int(r.run))
+		}
 	}
 	return files
 }
 
-// appendLive appends the files of those entries that are live. The ledger must be locked.
-func (s *Snapshot) appendLive(files []File, entries []uint32) []File {
-	var in *placedSegment
-	for _, entry := range entries {
-		if int(entry) >= s.counts.entries || s.ledger.removedAt[entry] <= s.step {
-			continue
+// appendRun appends the live files of a run of a segment that s has. The ledger must be locked.
+func (s *Snapshot) appendRun(files []File, in *placedSegment, run int) []File {
+	for row := in.runs[run].start; row < in.runs[run].end; row++ {
+		if in.liveAfter(row, s.step) {
+			files = append(files, s.file(in, run, row))
 		}
-		if in == nil || entry-in.first >= uint32(len(in.paths)) {
-			in, _ = s.ledger.locate(entry)
-		}
-		row := int32(entry - in.first)
-		files = append(files, File{
-			URI: in.uri(row), Size: in.sizes[row], ModTime: in.modTimes[row], DV: in.dv(row),
-			Partition: s.layout.byGroup[in.groups[in.partition[row]]], segment: in.segment, row: row,
-		})
 	}
 	return files
+}
+
+func (s *Snapshot) file(in *placedSegment, run int, row int32) File {
+	r := in.record(row)
+	return File{
+		URI: in.uri(row), Size: r.size, ModTime: r.modTime, DV: in.dv(row),
+		Partition: s.layout.byGroup[in.groups[run]], segment: in.segment, row: row,
+	}
+}
+
+// fileAt returns the file of an entry that is live in s.
+func (s *Snapshot) fileAt(entry uint32) File {
+	s.ledger.mu.RLock()
+	defer s.ledger.mu.RUnlock()
+	in, row := s.ledger.locate(entry)
+	return s.file(in, in.runOf(row), row)
 }
 
 // Files yields every live file. Their order, here and in FilesIn, depends on which
 // checkpoint the snapshot was built from: sort them where it matters.
 func (s *Snapshot) Files() iter.Seq[File] { return s.filesFrom(0) }
 
+// filesFrom starts at an entry that is the first of a segment.
 func (s *Snapshot) filesFrom(first int) iter.Seq[File] {
 	return func(yield func(File) bool) {
-		const perLock = 512
-		var entries []uint32
 		var files []File
-		for start := first; start < s.counts.entries; start += perLock {
-			entries = entries[:0]
-			for entry := start; entry < min(start+perLock, s.counts.entries); entry++ {
-				entries = append(entries, uint32(entry))
-			}
+		for entry := first; entry < s.counts.entries; {
 			s.ledger.mu.RLock()
-			files = s.appendLive(files[:0], entries)
+			in, _ := s.ledger.locate(uint32(entry))
+			files, entry = files[:0], entry+in.rows()
+			for run := range in.runs {
+				files = s.appendRun(files, in, run)
+			}
+			in.data.rest()
 			s.ledger.mu.RUnlock()
 			for _, f := range files {
 				if !yield(f) {
@@ -152,9 +165,7 @@ func (s *Snapshot) Lookup(id FileID) (File, bool) {
 	if !ok {
 		return File{}, false
 	}
-	s.ledger.mu.RLock()
-	defer s.ledger.mu.RUnlock()
-	return s.appendLive(nil, []uint32{entry})[0], true
+	return s.fileAt(entry), true
 }
 
 func (s *Snapshot) find(id FileID) (entry uint32, ok bool) {
@@ -172,9 +183,7 @@ func (s *Snapshot) without(other *Snapshot) (files []File) {
 	if s.ledger == other.ledger && s.step >= other.step {
 		candidates = s.filesFrom(other.counts.entries)
 	} else if s.ledger == other.ledger {
-		s.ledger.mu.RLock()
-		candidates = slices.Values(s.appendLive(nil, s.ledger.removals[s.counts.removals:other.counts.removals]))
-		s.ledger.mu.RUnlock()
+		candidates = s.removedBy(other)
 	}
 	for f := range candidates {
 		if _, shared := other.find(f.ID()); !shared {
@@ -182,6 +191,20 @@ func (s *Snapshot) without(other *Snapshot) (files []File) {
 		}
 	}
 	return files
+}
+
+// removedBy yields the files of s that were removed on the way to a later step of its ledger.
+func (s *Snapshot) removedBy(later *Snapshot) iter.Seq[File] {
+	s.ledger.mu.RLock()
+	defer s.ledger.mu.RUnlock()
+	entries := s.ledger.removals[s.counts.removals:later.counts.removals]
+	return func(yield func(File) bool) {
+		for _, entry := range entries {
+			if int(entry) < s.counts.entries && !yield(s.fileAt(entry)) {
+				return
+			}
+		}
+	}
 }
 
 // Txn returns the last progress that an application recorded.

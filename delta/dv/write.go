@@ -42,7 +42,9 @@ func Write(ctx context.Context, s *store.Store, bitmaps []*roaring64.Bitmap) ([]
 		file = append(file, payload...)
 		file = binary.BigEndian.AppendUint32(file, crc32.ChecksumIEEE(payload))
 	}
-	if err := s.Put(ctx, store.Key(fileName(id)), file); err != nil {
+	key := store.Key(fileName(id))
+	if err := s.Put(ctx, key, file); err != nil {
+		_ = s.Delete(context.WithoutCancel(ctx), []store.Key{key}) // it may have been stored; failing this, vacuum takes it
 		return nil, fmt.Errorf("write deletion vectors: %w", err)
 	}
 	return descriptors, nil
