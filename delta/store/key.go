@@ -105,11 +105,10 @@ func (s *Store) Resolve(ctx context.Context, uri URI) (*Store, Key, error) {
 			allowed.Path = path.Dir(allowed.Path)
 		}
 		if key, ok := allowed.keyOf(l); ok {
-			if allowed.Account == "" {
-				allowed.Account, allowed.Domain = l.Account, l.Domain
+			// Opening settles the Azure account of a prefix that names none.
+			if external, err := s.openExternal(ctx, allowed); err != nil || external.root.sameBucket(l) {
+				return external, key, err
 			}
-			external, err := s.openExternal(ctx, allowed)
-			return external, key, err
 		}
 	}
 	return nil, "", errOutside(l, s.root)

@@ -13,6 +13,8 @@ import (
 
 	"gocloud.dev/blob/driver"
 	"golang.org/x/sys/unix"
+
+	"deltafs/delta/fault"
 )
 
 // publishing is how a finished temporary file takes its name.
@@ -170,11 +172,17 @@ func (w *localWriter) Close() error {
 	if err == nil {
 		err = w.publish()
 	}
-	if err = cmp.Or(err, w.file.Close()); err != nil {
+	_ = w.file.Close() // publishing synced it, which reported any failure
+	if err != nil {
 		_ = os.Remove(w.file.Name())
 		return localError(err)
 	}
-	return localError(w.driver.syncDirs(filepath.Dir(w.target)))
+	err = w.driver.syncDirs(filepath.Dir(w.target))
+	if err != nil && w.how == publishIfAbsent {
+		// Reading it back would show it, but not that it survives a crash.
+		return fault.New(fault.Unknown, "it was written, but syncing its directory failed: %w", err)
+	}
+	return localError(err)
 }
 
 func (w *localWriter) publish() error {
