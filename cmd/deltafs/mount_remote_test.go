@@ -139,3 +139,21 @@ func TestMountIsSilentWhenIdleAndOutlastsAnOutage(t *testing.T) {
 	waitUntil(t, "@latest is back", func() bool { return try(t, "ls", d.path("@latest")).code == 0 })
 	wantIDsAt(t, d.path("@latest"), 1, 2, 3, 4)
 }
+
+func TestMountEndsWithWorkInFlight(t *testing.T) {
+	b := serveGated(t, threeVersions(t))
+	for _, script := range []string{`cat "$0/@latest.csv"`, `/bin/echo run > "$0/@ctl/optimize"`} {
+		d := mount(t, b.url)
+		caller, output := startStalled(t, b, "sh", "-c", script, d.dir)
+		d.stop(syscall.SIGTERM)
+		wantCleanExit(t, d)
+		if caller.Wait() == nil {
+			t.Errorf("%s succeeded: %q", script, output)
+		}
+		waitUntil(t, "the work stops", func() bool { return b.stalled.Load() == 0 })
+	}
+	b.stalling.Store(false)
+	d := mount(t, b.url)
+	wantOutput(t, "2", "cat", d.path("@info/version"))
+	wantIDsAt(t, d.path("@latest"), 1, 2, 3, 4)
+}

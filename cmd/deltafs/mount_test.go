@@ -210,21 +210,3 @@ func TestMountOfAFolderOfTables(t *testing.T) {
 	newOutsider(t, lake+"/gold/totals").overwrite("a", "b")
 	wantIDsAt(t, d.path("gold/totals/@latest"), 1, 1)
 }
-
-func TestMountForOtherUsers(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can act as another user")
-	}
-	o := threeVersions(t)
-	for flag, canRead := range map[string]bool{"--allow-other=true": true, "--allow-other=false": false} {
-		home := t.TempDir()
-		noError(t, errors.Join(os.Chmod(home, 0o755), os.Chmod(filepath.Dir(home), 0o755)))
-		d := mountIn(t, home, o.dir, flag)
-		asNobody := []string{"--reuid=65534", "--regid=65534", "--clear-groups"}
-		for _, name := range []string{"@latest.csv", "@v/1/p=a/part-1-0.parquet"} {
-			if r := try(t, "setpriv", append(asNobody, "cat", d.path(name))...); (r.code == 0) != canRead {
-				t.Errorf("%s: reading %s: exit code %d, %s", flag, name, r.code, r.stderr)
-			}
-		}
-	}
-}

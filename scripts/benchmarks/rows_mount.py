@@ -29,14 +29,16 @@ def _repeated(bench: Bench, name: str, rows: int, copies: Callable[[int], int], 
         actions = map(json.loads, (table / "_delta_log" / f"{0:020}.json").read_text().splitlines())
         [add] = [action["add"] for action in actions if "add" in action]
         original = (table / add["path"]).read_bytes()
+        firsts: dict[str, Path] = {}
         with (table / "_delta_log" / f"{1:020}.json").open("w") as commit:
             for i in range(1, copies(add["size"])):
                 day = f"{2024 + i % partitions}-06-01"
                 path = f"dt={day}/part-{i:08}-0000-0000-0000-000000000000-c000.snappy.parquet"
-                (table / path).parent.mkdir(exist_ok=True)
-                if link and i >= partitions:
-                    os.link(next((table / path).parent.iterdir()), table / path)
+                if link and day in firsts:
+                    os.link(firsts[day], table / path)
                 else:
+                    firsts[day] = table / path
+                    firsts[day].parent.mkdir(exist_ok=True)
                     (table / path).write_bytes(original)
                 print(json.dumps({"add": add | {"path": path, "partitionValues": {"dt": day}}}), file=commit)
         DeltaTable(table).create_checkpoint()
@@ -44,14 +46,14 @@ def _repeated(bench: Bench, name: str, rows: int, copies: Callable[[int], int], 
     return bench.input(name, make)
 
 
-def _through_deltafs(bench: Bench, table: Path, work: Work, *flags: str) -> Sample:
+def through_deltafs(bench: Bench, table: Path, work: Work, *flags: str) -> Sample:
     with bench.mount(table, "--read-only", *flags) as mounted:
         sample = work(mounted / "@latest")
         sample.peak = mounted.peak()
         return sample
 
 
-def _through_rclone(bench: Bench, table: Path, work: Work) -> Sample:
+def through_rclone(bench: Bench, table: Path, work: Work) -> Sample:
     point = bench.scratch() / "mnt"
     with deltafs.daemon(["rclone", "mount", str(table), str(point), *RCLONE_FLAGS], point) as mounted:
         sample = work(mounted.path)
@@ -76,12 +78,18 @@ def _names_only(sample: Sample) -> Sample:
 def long_listing(bench: Bench) -> Iterator[Comparison]:
     files = bench.count(100_000)
     table = _repeated(bench, "small-files", 100, lambda _: files, 100, link=True)
+    by_rclone: list[Sample] = []
+
+    def rclone() -> Sample:
+        by_rclone.append(through_rclone(bench, table, _long_listing))
+        return by_rclone[-1]
+
     yield bench.compare(
         f"`ls -lR` of {files:,} local files",
         "rclone mount",
         3,
-        lambda: _through_deltafs(bench, table, _long_listing),
-        lambda: _through_rclone(bench, table, _long_listing),
+        lambda: through_deltafs(bench, table, _long_listing),
+        rclone,
     )
 
     def add_column(path: Path) -> None:
@@ -89,23 +97,24 @@ def long_listing(bench: Bench) -> Iterator[Comparison]:
         deltafs.run("alter", path, "--add-column", "coupon STRING")
 
     grown = bench.input("small-files-grown", add_column)
+    home = bench.scratch()
 
-    def remembered() -> Sample:
-        home, samples = bench.scratch(), []
-        for _ in ["cold", "remembered"]:
-            with deltafs.mount(grown, home, "--read-only") as mounted:
-                samples.append(_names_only(_long_listing(mounted / "@latest")))
-                samples[-1].peak = mounted.peak()
-        samples[1].notes["cold"] = f"{samples[0].seconds:.2f} s"
-        return samples[1]
+    def remount() -> Sample:
+        with deltafs.mount(grown, home, "--read-only") as mounted:
+            sample = _names_only(_long_listing(mounted / "@latest"))
+            sample.peak = mounted.peak()
+            return sample
 
-    yield bench.compare(
+    cold = remount()
+    remembered = bench.compare(
         "The same after a column is added, sizes remembered from an earlier mount",
         "rclone mount",
         3,
-        remembered,
-        lambda: _names_only(_through_rclone(bench, table, _long_listing)),
+        remount,
+        lambda: _names_only(by_rclone.pop()),  # It has the same files to list, and is slow.
     )
+    remembered.ours.notes["cold"] = f"{cold.seconds:.2f} s"
+    yield remembered
 
 
 def _data_files(directory: Path) -> list[Path]:
@@ -153,7 +162,7 @@ def passthrough(bench: Bench) -> Iterator[Comparison]:
         f"Read {size} of cached local files",
         "the files themselves",
         0.95,
-        lambda: _through_deltafs(bench, table, _read),
+        lambda: through_deltafs(bench, table, _read),
         lambda: _read(table),
     )
 
@@ -165,13 +174,13 @@ def no_passthrough(bench: Bench) -> Iterator[Comparison]:
         f"First read of {size} with `--no-passthrough`",
         "rclone mount",
         2,
-        lambda: _through_deltafs(bench, table, _mapped, "--no-passthrough"),
-        lambda: _through_rclone(bench, table, _read),
+        lambda: through_deltafs(bench, table, _mapped, "--no-passthrough"),
+        lambda: through_rclone(bench, table, _read),
     )
     yield bench.compare(
         "Reading it again",
         "the files themselves",
         0.95,
-        lambda: _through_deltafs(bench, table, _reread, "--no-passthrough"),
+        lambda: through_deltafs(bench, table, _reread, "--no-passthrough"),
         lambda: _reread(table),
     )
