@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"deltafs/delta"
+	"deltafs/delta/fault"
 	"deltafs/export"
 )
 
@@ -67,9 +68,11 @@ var reports = map[string]func(context.Context, selection, *bytes.Buffer) error{
 		if err != nil {
 			return err
 		}
-		encoder := jsonEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(description)
+		var line bytes.Buffer
+		if err := fault.WriteJSON(&line, description); err != nil {
+			return err
+		}
+		return json.Indent(out, line.Bytes(), "", "  ")
 	},
 	"history.jsonl": func(ctx context.Context, s selection, out *bytes.Buffer) error {
 		var entries []delta.HistoryEntry
@@ -81,20 +84,13 @@ var reports = map[string]func(context.Context, selection, *bytes.Buffer) error{
 				entries = append(entries, commit)
 			}
 		}
-		encoder := jsonEncoder(out)
 		for _, commit := range slices.Backward(entries) { // oldest first, for tail
-			if err := encoder.Encode(commit); err != nil {
+			if err := fault.WriteJSON(out, commit); err != nil {
 				return err
 			}
 		}
 		return nil
 	},
-}
-
-func jsonEncoder(out *bytes.Buffer) *json.Encoder {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return encoder
 }
 
 // report is one of reports. Its inode keeps the text: written again, a history

@@ -81,7 +81,7 @@ func runControl(ctx context.Context, c fs.Command) ([]byte, error) {
 	s := &session{table: c.Table, inputs: c.Inputs}
 	s.observe = c.Progress
 	var result bytes.Buffer
-	cmd := operations[i].command(s, func(r report) error { return writeJSON(&result, r) })
+	cmd := operations[i].command(s, func(r report) error { return fault.WriteJSON(&result, r) })
 	cmd.SetOut(io.Discard)
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	_, err := runCommand(ctx, cmd, append([]string{c.Table.Store().String()}, c.Args...))

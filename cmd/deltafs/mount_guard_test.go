@@ -14,19 +14,17 @@ import (
 func TestMountOpensNothingOutsideTheTable(t *testing.T) {
 	home := t.TempDir()
 	neighbour := newOutsider(t, home+"/neighbour")
-	secret := neighbour.add("a", 42)["add"].(action)
-	stored := filepath.Join(neighbour.dir, neighbour.live[0])
-
 	o := newOutsider(t, home+"/table")
 	noError(t, os.Symlink(neighbour.dir, o.dir+"/link"))
-	relative := "../neighbour/" + neighbour.live[0]
 	paths := []string{
-		relative, strings.Replace(relative, "..", "%2E%2E", 1), "p=a/../" + relative, o.dir + "/" + relative,
-		stored, "file://" + stored, "link/" + neighbour.live[0], "other://" + stored,
+		"../neighbour/", "%2E%2E/neighbour/", "p=a/../../neighbour/", o.dir + "/../neighbour/",
+		neighbour.dir + "/", "file://" + neighbour.dir + "/", "link/", "other://" + neighbour.dir + "/",
 	}
-	for i, path := range paths {
-		secret["path"], secret["partitionValues"] = path, action{"p": fmt.Sprint(i)}
-		o.commit(action{"add": secret})
+	for i := range paths {
+		secret := neighbour.add(fmt.Sprint(i), 42)
+		paths[i] += neighbour.live[i]
+		secret["add"].(action)["path"] = paths[i]
+		o.commit(secret)
 	}
 	d := mount(t, o.dir)
 	for i, path := range paths {
@@ -68,6 +66,7 @@ func TestMountKeepsHostileTextAsText(t *testing.T) {
 	for what, output := range map[string]string{
 		"@info":   run(t, "cat", d.path("@info/history.jsonl"), d.path("@info/table.json"), d.path("@info/errors.log")),
 		"history": run(t, "deltafs", "history", o.dir),
+		"--json":  run(t, "deltafs", "history", o.dir, "--json"),
 		"the log": d.log(),
 	} {
 		if i := strings.IndexAny(output, "\x1b\x07\u009b\u202e"); i >= 0 {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -74,7 +73,7 @@ func (op operation) commandLine() *cobra.Command {
 	s := &session{}
 	cmd := op.command(s, func(result report) error {
 		if s.json {
-			return writeJSON(s.stdout, result)
+			return fault.WriteJSON(s.stdout, result)
 		}
 		result.print(s.stdout)
 		return nil
@@ -82,10 +81,4 @@ func (op operation) commandLine() *cobra.Command {
 	cmd.Flags().StringArrayVar(&s.storeOptions.AllowExternal, "allow-external", nil,
 		"open files outside the table that lie under `PREFIX` (repeatable)")
 	return cmd
-}
-
-func writeJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
 }
