@@ -1,0 +1,209 @@
+"""Reading versions through a mount: as directories, as one file, and as differences."""
+
+import json
+import subprocess
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from deltalake import DeltaTable, QueryBuilder
+
+from benchmarks import measure
+from benchmarks.measure import Sample
+from benchmarks.runner import Bench, Comparison, fingerprint, row
+from harness import deltafs, peers
+from harness.deltafs import Arg
+
+ONE_PERCENT = "user_id LIKE '%00'"
+
+
+def _scan(directory: Path) -> str:
+    return f"read_parquet('{directory}/dt=*/*.parquet', hive_partitioning = true)"
+
+
+def _with_duckdb(directory: Path) -> Any:
+    with peers.duck() as duck:
+        return duck.execute(f"SELECT count(*), sum(hash(t)) FROM {_scan(directory)} t").fetchall()
+
+
+def _with_pandas(directory: Path) -> Any:
+    frame = pd.read_parquet(directory, dtype_backend="pyarrow")
+    return list(frame.columns), len(frame), int(frame["quantity"].sum())
+
+
+def _map_columns(kind: Any, ids: list[int], top: bool = False) -> None:
+    """Gives every field in a Delta schema an id, and the top-level ones other physical names."""
+    if not isinstance(kind, dict):
+        return
+    _map_columns(kind.get("elementType"), ids)
+    for field in kind.get("fields", []):
+        ids.append(len(ids) + 1)
+        physical = f"col-{field['name']}" if top else field["name"]
+        field["metadata"] = {"delta.columnMapping.id": ids[-1], "delta.columnMapping.physicalName": physical}
+        _map_columns(field["type"], ids)
+
+
+def _mapped(bench: Bench, path: Path) -> None:
+    """Writes the orders twice with one writer: as a table that maps its columns, and as plain files."""
+    source = bench.table()
+    schema = json.loads(DeltaTable(source).schema().to_json())
+    ids: list[int] = []
+    _map_columns(schema, ids, top=True)
+    configuration = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": str(ids[-1])}
+    metadata = {"id": "mapped", "format": {"provider": "parquet", "options": {}}, "schemaString": json.dumps(schema)}
+    actions: list[dict[str, Any]] = [
+        {"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}},
+        {"metaData": metadata | {"partitionColumns": ["dt"], "configuration": configuration}},
+    ]
+    (path / "table/_delta_log").mkdir(parents=True)
+    for number, file in enumerate(sorted(source.glob("dt=*/*.parquet"))):
+        rows, stored = pq.ParquetFile(file).read(), path / f"table/part-{number}.parquet"
+        (path / "plain" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        bench.write_parquet(rows, path / "plain" / file.parent.name / stored.name)
+        bench.write_parquet(rows.rename_columns([f"col-{name}" for name in rows.column_names]), stored)
+        add = {"path": stored.name, "size": stored.stat().st_size, "modificationTime": 0, "dataChange": True}
+        actions.append({"add": add | {"partitionValues": {"col-dt": file.parent.name.removeprefix("dt=")}}})
+    (path / f"table/_delta_log/{0:020}.json").write_text("".join(json.dumps(action) + "\n" for action in actions))
+
+
+@row(7)
+def tools_over_latest(bench: Bench) -> Iterator[Comparison]:
+    """Both sides read warm: plain files are in the page cache, and the mount has been read once."""
+    mapped = bench.input("mapped", partial(_mapped, bench))
+    tables = {"plain": (bench.table(), bench.table()), "column-mapped": (mapped / "table", mapped / "plain")}
+    for kind, (table, plain) in tables.items():
+        with bench.mount(table) as mount:
+            for tool, read in {"DuckDB": _with_duckdb, "pandas": _with_pandas}.items():
+                first = measure.python(read, mount / "@latest")
+                measure.python(read, plain)
+                comparison = bench.compare(
+                    f"{tool} over `@latest`, {kind}",
+                    f"{tool} on plain files",
+                    0.95,
+                    partial(measure.python, read, mount / "@latest"),
+                    partial(measure.python, read, plain),
+                )
+                if tool == "DuckDB":
+                    comparison.ours.notes["first read"] = f"{first.seconds:.2f} s"
+                yield comparison
+
+
+def _changed(bench: Bench, name: str, change: Callable[[Path], object]) -> Path:
+    """A copy of the orders with more commits."""
+
+    def make(path: Path) -> None:
+        subprocess.run(["cp", "-al", bench.table(), path], check=True)
+        change(path)
+
+    return bench.input(name, make)
+
+
+def _hide_one_percent(table: Path) -> None:
+    deltafs.run("alter", table, "--set", "delta.enableDeletionVectors=true")
+    deltafs.run("delete", table, "--where", ONE_PERCENT)
+
+
+def _copy_out(bench: Bench, table: Path, *names: str) -> Sample:
+    """Times cp of some names from a new mount with an empty cache."""
+    out = bench.scratch()
+    with bench.mount(table) as mount:
+        sources: list[Arg] = [mount / name for name in names]
+        sample = measure.command("cp", "-r", *sources, out)
+        sample.peak = mount.peak()
+    sample.result = _fingerprints(out)
+    return sample
+
+
+def _fingerprints(folder: Path) -> list[Any]:
+    return [fingerprint(f"{path}/**/*.parquet" if path.is_dir() else str(path)) for path in sorted(folder.iterdir())]
+
+
+def _peer_out(bench: Bench, work: Callable[..., None], *args: Any) -> Sample:
+    out = bench.scratch()
+    sample = measure.python(work, out, *args)
+    sample.result = _fingerprints(out)
+    return sample
+
+
+def _delta_rs_to_parquet(out: Path, table: Path) -> None:
+    stream = QueryBuilder().register("t", DeltaTable(table)).execute("SELECT * FROM t")
+    ds.write_dataset(
+        pa.RecordBatchReader.from_stream(stream),
+        out / "rows",
+        format="parquet",
+        file_options=ds.ParquetFileFormat().make_write_options(compression="snappy"),
+        partitioning=["dt"],
+        partitioning_flavor="hive",
+        min_rows_per_group=1 << 17,
+    )
+
+
+@row(8)
+def deletion_vectors(bench: Bench) -> Iterator[Comparison]:
+    table = _changed(bench, "hidden-rows", _hide_one_percent)
+    yield bench.compare(
+        "First `cp -r @latest`, 1% of rows hidden by deletion vectors",
+        "delta-rs to Parquet",
+        2,
+        partial(_copy_out, bench, table, "@latest"),
+        partial(_peer_out, bench, _delta_rs_to_parquet, table),
+    )
+
+
+def _duckdb_copy(out: Path, queries: dict[str, str]) -> None:
+    with peers.duck() as duck:
+        duck.execute("SET preserve_insertion_order = false")
+        duck.execute(f"SET temp_directory = '{out}.spill'")
+        for name, query in queries.items():
+            duck.execute(f"COPY ({query}) TO '{out / name}.parquet' (COMPRESSION snappy)")
+
+
+@row(19)
+def one_parquet_file(bench: Bench) -> Iterator[Comparison]:
+    table = bench.table()
+    yield bench.compare(
+        "`cp @latest.parquet`",
+        "DuckDB `COPY`",
+        5,
+        partial(_copy_out, bench, table, "@latest.parquet"),
+        partial(_peer_out, bench, _duckdb_copy, {"rows": f"FROM {_scan(table)}"}),
+    )
+
+
+def _upsert_one_percent(table: Path) -> None:
+    changes = table.with_name("diff-changes.parquet")
+    with peers.duck() as duck:
+        rows = f"SELECT * REPLACE ('returned' AS status) FROM {_scan(table)} WHERE {ONE_PERCENT}"
+        duck.execute(f"COPY ({rows}) TO '{changes}'")
+    deltafs.run("commit", table, changes, "--mode", "upsert", "--key", "order_id")
+
+
+def _export(table: Path, version: int, path: Path) -> None:
+    with deltafs.mount(table, path.with_name(path.name + "-home")) as mount:
+        subprocess.run(["cp", "-r", mount / f"@v/{version}", path], check=True)
+
+
+@row(20)
+def difference(bench: Bench) -> Iterator[Comparison]:
+    """DuckDB is given both versions as plain files."""
+    tables = {
+        "a delete by deletion vectors": _changed(bench, "hidden-rows", _hide_one_percent),
+        "an upsert that rewrote every file": _changed(bench, "rewritten-rows", _upsert_one_percent),
+    }
+    for what, table in tables.items():
+        version = DeltaTable(table).version()
+        old = _scan(bench.table())
+        new = _scan(bench.input(f"{table.name}-plain", partial(_export, table, version)))
+        queries = {"added": f"FROM {new} EXCEPT ALL FROM {old}", "removed": f"FROM {old} EXCEPT ALL FROM {new}"}
+        yield bench.compare(
+            f"`@diff` of {what}, 1% of rows",
+            "DuckDB `EXCEPT ALL`",
+            2,
+            partial(_copy_out, bench, table, f"@diff/{version}/added.parquet", f"@diff/{version}/removed.parquet"),
+            partial(_peer_out, bench, _duckdb_copy, queries),
+        )
