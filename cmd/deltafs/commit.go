@@ -69,7 +69,9 @@ func setUpCommit(cmd *cobra.Command) runner {
 		if err != nil {
 			return nil, err
 		}
-		r.input.Progress = s.progress("committing")
+		progress, done := thrifty(s.progress("committing"))
+		defer done()
+		r.input.Progress = progress
 		var result commitOutcome
 		err = s.consume(ctx, names, func(paths []string, txnID string) (err error) {
 			options.TxnID = txnID
