@@ -14,7 +14,7 @@ import (
 // encoded while the next is gathered.
 type actionFile struct {
 	schema   *schema.Schema
-	data     bytes.Buffer
+	data     *bytes.Buffer
 	writer   *pq.Writer
 	rows     int64
 	builders []*actionBuilder
@@ -26,9 +26,11 @@ type actionBuilder struct {
 	filling, spare *rowBuilder
 }
 
-func newActionFile(s *schema.Schema) *actionFile {
-	f := &actionFile{schema: s, encoding: make(chan error, 1)}
-	f.writer = pq.NewWriter(&f.data, s, pq.Options{RowGroupRows: checkpointGroupRows})
+// newActionFile reserves room for about so many rows, which takes no memory until it is filled.
+func newActionFile(s *schema.Schema, rows int) *actionFile {
+	const bytesPerRow = 200
+	f := &actionFile{schema: s, data: bytes.NewBuffer(make([]byte, 0, rows*bytesPerRow)), encoding: make(chan error, 1)}
+	f.writer = pq.NewWriter(f.data, s, pq.Options{RowGroupRows: checkpointGroupRows})
 	f.encoding <- nil
 	return f
 }

@@ -105,11 +105,11 @@ func (w *checkpointWriter) findExisting() (bool, error) {
 }
 
 func (w *checkpointWriter) write(read stateReader) error {
-	actions := w.checkpointSchema()
+	actions, rows := w.checkpointSchema(), 0
 	if !w.result.V2 {
-		actions = actions.Without([]string{"checkpointMetadata", "sidecar"})
+		actions, rows = actions.Without([]string{"checkpointMetadata", "sidecar"}), w.NumFiles()
 	}
-	main := newActionFile(actions)
+	main := newActionFile(actions, rows)
 	defer main.wait()
 	err := w.writeTableActions(main)
 	if err == nil && w.result.V2 {
@@ -176,7 +176,8 @@ func (w *checkpointWriter) writeFileActions(read stateReader, actions *schema.Sc
 // a checkpoint that is never finished are left for vacuum.
 func (w *checkpointWriter) writeSidecars(read stateReader, main *actionFile) error {
 	actions := main.schema.Select([]int{main.schema.Index("add"), main.schema.Index("remove")})
-	current := newActionFile(actions)
+	rows := min(w.NumFiles(), sidecarRows)
+	current := newActionFile(actions, rows)
 	defer func() { current.wait() }()
 	save := func() error {
 		data, err := w.finish(current)
@@ -192,7 +193,7 @@ func (w *checkpointWriter) writeSidecars(read stateReader, main *actionFile) err
 	}
 	err := w.writeFileActions(read, actions, func() (_ *actionFile, err error) {
 		if current.rows == sidecarRows {
-			err, current = save(), newActionFile(actions)
+			err, current = save(), newActionFile(actions, rows)
 		}
 		return current, err
 	})

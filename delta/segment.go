@@ -3,6 +3,7 @@ package delta
 import (
 	"encoding/binary"
 	"runtime"
+	"slices"
 	"sort"
 	"sync"
 
@@ -153,6 +154,9 @@ func (b *segmentBuilder) add(f *fileAction, originRow int32) {
 		b.last.segment, b.last.run = len(b.done), len(b.runs)
 		b.runs = append(b.runs, run{values: b.last.text})
 	}
+	if len(b.rows) == segmentRows/32 { // there are many: grow once, and leave no garbage
+		b.rows, b.paths = slices.Grow(b.rows, segmentRows-len(b.rows)), slices.Grow(b.paths, min(32*len(b.paths), segmentBytes))
+	}
 	b.runs[b.last.run].end++
 	b.paths = append(b.paths, f.path...)
 	b.rows = append(b.rows, pendingRow{record{f.size, f.modTime, f.hash(), originRow, uint32(len(b.paths))}, int32(b.last.run), f.dv})
@@ -177,7 +181,8 @@ func (b *segmentBuilder) cut() {
 		order[r.end] = int32(i)
 		r.end++
 	}
-	b.data = append(b.data[:0], make([]byte, len(b.rows)*recordSize)...)
+	records := len(b.rows) * recordSize
+	b.data = slices.Grow(b.data[:0], records+len(b.paths))[:records]
 	for row, i := range order[:len(b.rows)] {
 		r, pathStart := b.rows[i].record, uint32(0)
 		if i > 0 {

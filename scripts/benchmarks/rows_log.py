@@ -2,8 +2,11 @@
 
 import hashlib
 import os
+import shutil
+import statistics
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -13,6 +16,7 @@ from deltalake import DeltaTable
 from benchmarks import logs, measure
 from benchmarks.measure import Sample
 from benchmarks.runner import Bench, Comparison, row
+from harness import deltafs
 
 PARTITION = logs.day(logs.DAYS_PER_COMMIT - 1)
 
@@ -23,10 +27,10 @@ def _digest(paths: Iterable[str]) -> tuple[int, str]:
 
 
 def _peer_lists_partition(table: Path) -> list[str]:
-    return DeltaTable(table).file_uris([("dt", "=", PARTITION)])
+    return DeltaTable(table, skip_stats=True).file_uris(file_pruning_predicate=[("dt", "=", PARTITION)])
 
 
-def _list_partition(bench: Bench, work: str, table: Path) -> Comparison:
+def _list_partition(bench: Bench, work: str, table: Path, target: float = 3) -> Comparison:
     def ours() -> Sample:
         start = time.perf_counter()
         with bench.mount(table, "--read-only") as mount:
@@ -38,7 +42,7 @@ def _list_partition(bench: Bench, work: str, table: Path) -> Comparison:
         sample.result = _digest(sample.result)
         return sample
 
-    return bench.compare(work, "delta-rs", 3, ours, theirs)
+    return bench.compare(work, "delta-rs", target, ours, theirs)
 
 
 @row(1)
@@ -55,7 +59,7 @@ def list_from_commits(bench: Bench) -> Iterator[Comparison]:
 
 
 def _peer_lists_versions(table: Path, versions: int) -> list[int]:
-    snapshot, counts = DeltaTable(table, version=0), []
+    snapshot, counts = DeltaTable(table, version=0, skip_stats=True), []
     for version in range(versions):
         snapshot.load_as_version(version)
         counts.append(len(snapshot.file_uris()))
@@ -136,3 +140,46 @@ def vacuum(bench: Bench) -> Iterator[Comparison]:
             return _vacuumed(table, measure.python(_peer_vacuums, table, full))
 
         yield bench.compare("Vacuum dead files, local", peer, 2, ours, theirs)
+
+
+@row(25, shaped=False)
+def commit_after_long_history(bench: Bench) -> Iterator[Comparison]:
+    versions, rows = bench.count(100_000), bench.generate(1000, days=1)
+    batch = bench.input("one-batch.parquet", lambda path: bench.write_parquet(rows, path))
+    long, short = logs.long_history(bench, versions), logs.long_history(bench, 10)
+
+    def through_mount(source: Path) -> Sample:
+        with bench.mount(bench.copy(source)) as mount:
+            times = [measure.here(shutil.copyfile, batch, mount / f"@append/{n}.parquet").seconds for n in range(50)]
+            return Sample(statistics.median(times), mount.peak(), len(os.listdir(mount / f"@latest/dt={logs.day(0)}")))
+
+    def by_command(source: Path) -> Sample:
+        table = bench.copy(source)
+        sample = bench.deltafs("commit", table, batch)
+        sample.result = deltafs.report("describe", table)["rows"]
+        return sample
+
+    for how, commit in ("through a mount", through_mount), ("by command", by_command):
+        work = f"One commit {how}, at version {versions:,}"
+        yield bench.compare(work, "deltafs at version 10", 0, partial(commit, long), partial(commit, short))
+
+
+@row(26, shaped=False)
+def list_in_large_table(bench: Bench) -> Iterator[Comparison]:
+    def listing(table: Path, partition: str) -> Sample:
+        with bench.mount(table, "--read-only") as mount:
+            os.listdir(mount / "@latest")
+            sample = measure.here(os.listdir, mount / "@latest" / f"dt={partition}")
+            return Sample(sample.seconds, mount.peak(), len(sample.result) > 0)
+
+    large = partial(listing, logs.many_files_checkpointed(bench), PARTITION)
+    small = partial(listing, logs.partitioned(bench, 1, logs.FILES_PER_COMMIT), logs.day(0))
+    work = f"List a partition, in a mount of {bench.count(1000) * logs.FILES_PER_COMMIT:,} files"
+    yield bench.compare(work, "deltafs with 1,000 files", 0, large, small)
+
+
+@row(27, shaped=False)
+def list_among_many_partitions(bench: Bench) -> Iterator[Comparison]:
+    partitions = max(logs.DAYS_PER_COMMIT, bench.count(50_000))
+    work = f"Start to a listed partition, of {partitions:,}"
+    yield _list_partition(bench, work, logs.partitioned(bench, partitions, 2), target=0)
