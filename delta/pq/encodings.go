@@ -23,16 +23,17 @@ func toPlain(out *buffer, data []byte, encoding format.Encoding, e *format.Schem
 			}
 		}
 		return plain, nil
-	case encoding == format.DeltaBinaryPacked && kind == format.Int32:
-		values, _, err := decodeDeltas[int32](data, limit)
-		return append(out.sized(4 * len(values))[:0], bytesOf(values)...), err
-	case encoding == format.DeltaBinaryPacked && kind == format.Int64:
-		values, _, err := decodeDeltas[int64](data, limit)
-		return append(out.sized(8 * len(values))[:0], bytesOf(values)...), err
+	case encoding == format.DeltaBinaryPacked && (kind == format.Int32 || kind == format.Int64):
+		values, _, err := decodeDeltas(data, limit)
+		plain := out.sized(width * len(values))
+		for i, x := range values {
+			binary.LittleEndian.PutUint64(plain[i*width:][:8], uint64(x))
+		}
+		return plain, err
 	case encoding == format.DeltaLengthByteArray && kind == format.ByteArray:
 		return joinByteArrays(out, nil, data, limit, 0)
 	case encoding == format.DeltaByteArray && (kind == format.ByteArray || kind == format.FixedLenByteArray):
-		prefixes, rest, err := decodeDeltas[int32](data, limit)
+		prefixes, rest, err := decodeDeltas(data, limit)
 		if err != nil {
 			return nil, err
 		}
@@ -43,13 +44,14 @@ func toPlain(out *buffer, data []byte, encoding format.Encoding, e *format.Schem
 
 var errDeltas = errors.New("a delta-encoded page is damaged")
 
-// decodeDeltas reads DELTA_BINARY_PACKED values and returns what follows them.
-func decodeDeltas[T integer](data []byte, limit int) (values []T, rest []byte, err error) {
+// decodeDeltas reads DELTA_BINARY_PACKED values and returns what follows them. It
+// works in 64 bits for either type, since DuckDB gives INT32 deltas up to 33.
+func decodeDeltas(data []byte, limit int) (values []int64, rest []byte, err error) {
 	if len(data) == 0 {
 		return nil, data, nil
 	}
 	r := thriftReader{data: data}
-	blockSize, miniBlocks, count, last := r.uvarint(), r.uvarint(), r.uvarint(), T(r.varint())
+	blockSize, miniBlocks, count, last := r.uvarint(), r.uvarint(), r.uvarint(), r.varint()
 	if r.failed || miniBlocks == 0 || blockSize == 0 || blockSize > 1<<24 || miniBlocks > blockSize ||
 		blockSize%(8*miniBlocks) != 0 || count > uint64(limit) {
 		return nil, nil, errDeltas
@@ -57,16 +59,16 @@ func decodeDeltas[T integer](data []byte, limit int) (values []T, rest []byte, e
 	if count > MaxPageSize/8 {
 		return nil, nil, errPageTooLarge
 	}
-	values = make([]T, count)
-	perMini, maxWidth := int(blockSize/miniBlocks), 8*len(bytesOf([]T{0}))
-	for left := values[copy(values, []T{last}):]; len(left) > 0; {
-		least := T(r.varint())
+	values = make([]int64, count)
+	perMini := int(blockSize / miniBlocks)
+	for left := values[copy(values, []int64{last}):]; len(left) > 0; {
+		least := r.varint()
 		for _, width := range r.take(miniBlocks) {
 			mini := left[:min(perMini, len(left))]
 			if len(mini) == 0 {
 				break
 			}
-			if int(width) > maxWidth || len(r.data)*8 < len(mini)*int(width) {
+			if width > 64 || len(r.data)*8 < len(mini)*int(width) {
 				return nil, nil, errDeltas
 			}
 			if width > 0 {
@@ -87,13 +89,13 @@ func decodeDeltas[T integer](data []byte, limit int) (values []T, rest []byte, e
 
 // joinByteArrays reads lengths and then suffixes, each of which follows a prefix
 // of the value before it if there are prefixes. A width of 0 means any.
-func joinByteArrays(out *buffer, prefixes []int32, data []byte, limit, width int) ([]byte, error) {
-	lengths, data, err := decodeDeltas[int32](data, limit)
+func joinByteArrays(out *buffer, prefixes []int64, data []byte, limit, width int) ([]byte, error) {
+	lengths, data, err := decodeDeltas(data, limit)
 	if err != nil {
 		return nil, err
 	}
 	if prefixes == nil {
-		prefixes = make([]int32, len(lengths))
+		prefixes = make([]int64, len(lengths))
 	}
 	if len(prefixes) != len(lengths) {
 		return nil, errDeltas
@@ -101,7 +103,7 @@ func joinByteArrays(out *buffer, prefixes []int32, data []byte, limit, width int
 	var size, suffixes, previous int
 	for i, n := range lengths {
 		prefix := int(prefixes[i])
-		if n < 0 || prefix < 0 || prefix > previous || width > 0 && prefix+int(n) != width {
+		if n < 0 || n > MaxPageSize || prefix < 0 || prefix > previous || width > 0 && prefix+int(n) != width {
 			return nil, errDeltas
 		}
 		previous = prefix + int(n)

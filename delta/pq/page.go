@@ -14,6 +14,7 @@ import (
 const (
 	maxPageHeader   = 16 << 20 // old writers put whole values in its statistics
 	usualPageHeader = 256
+	maxSnappyRatio  = 32 // three bytes copy at most 64
 )
 
 // pageHeader is what decoding needs of the header of any kind of page.
@@ -186,6 +187,9 @@ func (p *pageReader) read(ctx context.Context, h *pageHeader) (levels, body []by
 	}
 	if p.codec == format.Uncompressed || h.uncompressed {
 		return levels, stored, nil
+	}
+	if p.codec == format.Snappy && size > maxSnappyRatio*len(stored) {
+		return nil, nil, errPageSize // before a damaged size is allocated
 	}
 	body = p.page.sized(size)
 	return levels, body, decompress(p.codec, body, stored)

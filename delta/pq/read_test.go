@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -357,6 +358,8 @@ func (s sparse) ReadAt(_ context.Context, p []byte, _ int64) (int, error) {
 }
 
 func TestLimits(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
 	_, footerErr := Open(t.Context(), sparse{[]byte("\x00\x00\x00\x20PAR1")})
 	deep := slices.Repeat([]format.SchemaElement{{Name: "g", NumChildren: thrift.New[int32](1)}}, MaxDepth+5)
 	depthErr := readAll(t, slices.Concat([]byte(Magic), must(Footer(Metadata(deep, nil)))), nil, BindOptions{})
@@ -364,7 +367,13 @@ func TestLimits(t *testing.T) {
 	meta := must(Open(t.Context(), Bytes(file(t, "a INT", []any{1})))).Meta
 	meta.RowGroups[0].Columns[0].MetaData.TotalCompressedSize = int64(len(page) - len(Magic))
 	pageErr := readAll(t, slices.Concat(page, must(Footer(meta))), nil, BindOptions{})
-	for _, err := range []error{footerErr, depthErr, pageErr} {
+	var w thriftWriter
+	w.list(2, thrift.STRUCT, MaxColumns+1)
+	_, columnsErr := ParseFooter(append(w.data, make([]byte, 3*MaxColumns+64)...))
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 16<<20 {
+		t.Errorf("refusing allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
+	}
+	for _, err := range []error{footerErr, depthErr, pageErr, columnsErr} {
 		if !errors.Is(err, fault.TooLarge) {
 			t.Errorf("got %v", err)
 		}

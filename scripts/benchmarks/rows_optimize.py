@@ -1,6 +1,5 @@
 """Compaction and Z-order, with the size and the scan time of what they leave."""
 
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -41,11 +40,11 @@ def _files_of(bench: Bench, files: int, rows: int) -> Path:
 def _scan_seconds(files: list[str]) -> float:
     with peers.duck() as duck:
         seconds = []
-        for _ in range(3):
+        for _ in range(2):
             start = time.perf_counter()
             duck.execute("SELECT sum(hash(COLUMNS(*))) FROM read_parquet(?)", [files]).fetchall()
             seconds.append(time.perf_counter() - start)
-    return round(statistics.median(seconds), 3)
+    return round(min(seconds), 3)
 
 
 def _inspect(sample: Sample, table: Path, where: str | None) -> Sample:
