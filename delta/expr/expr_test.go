@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -73,6 +74,12 @@ func TestSparksResults(t *testing.T) {
 	}
 }
 
+func TestNegationKeepsEveryDigit(t *testing.T) {
+	if v, err := eval("string(-w)", oneRow(t)); err != nil || v.Value(0).Bytes != "-12345678901234567890.123456789012345678" {
+		t.Error(v, err)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	row := oneRow(t)
 	for _, c := range []struct {
@@ -105,8 +112,23 @@ func TestRefusals(t *testing.T) {
 		{strings.Repeat("nullif(", 40) + "i" + strings.Repeat(", 1)", 40), fault.TooLarge, "operations"},
 		{strings.Repeat(" ", expr.MaxLength) + "1", fault.TooLarge, "longer"},
 	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
 		if _, err := eval(c.text, row); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%.50s: got %v, want %s with %q", c.text, err, c.kind, c.says)
+		}
+		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 8<<20 {
+			t.Errorf("%.50s: refusing it took %d bytes", c.text, after.TotalAlloc-before.TotalAlloc)
+		}
+	}
+}
+
+func TestExpressionsAsLongAsAllowed(t *testing.T) {
+	row := oneRow(t)
+	fill := func(piece string) string { return strings.Repeat(piece, (expr.MaxLength-30)/len(piece)) }
+	for _, text := range []string{"i IN (" + fill("1234567, ") + "7)", fill("i = 1 OR ") + "i = 7", "i" + fill("+0") + " = 7", fill("NOT NOT ") + "i = 7"} {
+		if v, err := eval(text, row); err != nil || v.Value(0).Int != 1 {
+			t.Errorf("%.30s: %v, %v", text, v, err)
 		}
 	}
 }

@@ -85,22 +85,24 @@ def changes(**rows_by_kind):
 
 @contextlib.contextmanager
 def appending(mounts):
-    """Has a writer on each mount append batches until the block ends. Yields the rows acknowledged so far."""
-    stop, appended = threading.Event(), []
+    """Has a writer on each mount append batches until the block ends. Yields the rows acknowledged so far,
+    and a function that waits out the writers' first burst, which is enough to set off auto-compaction."""
+    stop, steady, appended = threading.Event(), threading.Semaphore(0), []
 
     def write(number, mount):
         for n in itertools.count():
             rows = orders(f"w{number}.{n}")
             pq.write_table(as_table(rows), mount / f"@append/{number}-{n}.parquet")
             appended.extend(rows)
-            # Busy enough to trigger auto-compaction at first, then steady.
-            if stop.wait(0.01 if n < 10 else 1):
+            if n == 9:
+                steady.release()
+            if stop.wait(0.01 if n < 9 else 1):
                 return
 
     with ThreadPoolExecutor(len(mounts)) as pool:
         writers = [pool.submit(write, number, mount) for number, mount in enumerate(mounts)]
         try:
-            yield appended
+            yield appended, lambda: all(steady.acquire(timeout=120) for _ in mounts)
         finally:
             stop.set()
         for writer in writers:
@@ -121,7 +123,7 @@ def test_a_day_in_the_life_of_an_orders_table(spark, mount, tmp_path):
         steps[result["version"]] = multiset(as_table(model.values()))
         return result["version"]
 
-    with appending([ours, other] * 3) as appended:
+    with appending([ours, other] * 3) as (appended, burst_over):
         for status, ids in [("paid", range(0, 400, 3)), ("shipped", range(0, 400, 12))]:
             before = [model[f"base-{i}"] for i in ids]
             after = [row | {"status": status} for row in before]
@@ -132,8 +134,7 @@ def test_a_day_in_the_life_of_an_orders_table(spark, mount, tmp_path):
             feeds[version] = changes(update_preimage=before, update_postimage=after, insert=new)
 
         # Z-order and auto-compaction want the same files, and as in Spark one of them must lose.
-        while len(appended) < 6 * 10 * 20:
-            (ours / "@info/version").read_text()
+        assert burst_over()
         step(ours.control("optimize", "--where \"dt >= '2024-06-02'\" --zorder-by province,channel"))
 
         kept, lost = dict(model), [row for row in model.values() if row["status"] == "paid"]
