@@ -199,7 +199,6 @@ func (r *rendering) dispatchFile(f *openedFile, from rowPlace) bool {
 func (r *rendering) decode(reader *view.Reader, at rowPlace, pieces chan<- *piece) {
 	encoder := r.encoder.Fork()
 	skip := at.row
-	var numbers []int32
 	for rows, err := range reader.Read(r.ctx, int(at.group), view.ReadOptions{}) {
 		if err != nil {
 			send(r.ctx, pieces, failedPiece(err))
@@ -207,9 +206,6 @@ func (r *rendering) decode(reader *view.Reader, at rowPlace, pieces chan<- *piec
 		}
 		lo := int(min(skip, int64(rows.Rows)))
 		skip -= int64(lo)
-		for len(numbers) < rows.Rows {
-			numbers = append(numbers, int32(len(numbers)))
-		}
 		for step := rowsPerPiece(rows.Batch); lo < rows.Rows; lo += step {
 			hi := min(lo+step, rows.Rows)
 			p := &piece{place: at, done: make(chan struct{})}
@@ -223,7 +219,7 @@ func (r *rendering) decode(reader *view.Reader, at rowPlace, pieces chan<- *piec
 				continue
 			}
 			taker := takers.Get().(*column.Taker)
-			batch := taker.Take(rows.Batch, numbers[lo:hi]) // the reader reuses its own
+			batch := taker.Copy(rows.Slice(lo, hi)) // the reader reuses its own
 			r.workers.Go(func() {
 				defer takers.Put(taker)
 				var err error
@@ -251,8 +247,9 @@ func rowsPerPiece(b *column.Batch) int {
 		case v.Codes == nil:
 			size += int(off[len(off)-1] - off[0])
 		case len(v.Values.Data) > 256:
-			for _, code := range v.Codes {
-				size += int(off[code+1] - off[code])
+			const sampled = 16 // one entry in so many
+			for i := 0; i < len(v.Codes); i += sampled {
+				size += sampled * int(off[v.Codes[i]+1]-off[v.Codes[i]])
 			}
 		}
 	}

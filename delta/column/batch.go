@@ -57,23 +57,7 @@ func skipRows(rep []uint8, entry, rows int) int {
 func (b *Batch) Take(rows []int32) *Batch { return new(Taker).Take(b, rows) }
 
 // Clone returns a copy that outlives b. Dictionaries are shared.
-func (b *Batch) Clone() *Batch {
-	clone := &Batch{Schema: b.Schema, Rows: b.Rows, Leaves: make([]*Vector, len(b.Leaves))}
-	for i, v := range b.Leaves {
-		if v == nil {
-			continue
-		}
-		c := &Vector{Leaf: v.Leaf, Len: v.Len, Def: cloned(v.Def), Rep: cloned(v.Rep), Codes: cloned(v.Codes), Values: v.Values}
-		if v.Codes == nil {
-			c.Values = &Values{}
-			c.Values.AppendAll(v.Leaf.Storage, v.Values)
-		}
-		clone.Leaves[i] = c
-	}
-	return clone
-}
-
-func cloned[T any](s []T) []T { return append(s[:0:0], s...) }
+func (b *Batch) Clone() *Batch { return new(Taker).Copy(b) }
 
 // Size is the bytes that b occupies, its dictionaries included.
 func (b *Batch) Size() int {
@@ -129,4 +113,36 @@ func (t *Taker) Take(b *Batch, rows []int32) *Batch {
 		taken.Leaves[i] = out
 	}
 	return taken
+}
+
+// Copy is Take for every row.
+func (t *Taker) Copy(b *Batch) *Batch {
+	if len(t.leaves) < len(b.Leaves) {
+		t.leaves = make([]buffers, len(b.Leaves))
+	}
+	clone := &Batch{Schema: b.Schema, Rows: b.Rows, Leaves: make([]*Vector, len(b.Leaves))}
+	for i, v := range b.Leaves {
+		if v == nil {
+			continue
+		}
+		buf := &t.leaves[i]
+		c := &Vector{Leaf: v.Leaf, Len: v.Len, Values: v.Values}
+		c.Def, c.Rep, c.Codes = copyInto(&buf.def, v.Def), copyInto(&buf.rep, v.Rep), copyInto(&buf.codes, v.Codes)
+		if v.Codes == nil {
+			buf.values.Reset()
+			buf.values.AppendAll(v.Leaf.Storage, v.Values)
+			c.Values = &buf.values
+		}
+		clone.Leaves[i] = c
+	}
+	return clone
+}
+
+// copyInto returns a copy of s, which is nil only if s is.
+func copyInto[T any](buffer *[]T, s []T) []T {
+	if len(s) == 0 {
+		return s[:0:0]
+	}
+	*buffer = append((*buffer)[:0], s...)
+	return *buffer
 }

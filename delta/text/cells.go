@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"sync"
 	"unicode/utf8"
@@ -66,9 +67,16 @@ func (d *dictionaryCells) of(w *workspace, v *column.Vector, format Format) cell
 	d.Lock()
 	defer d.Unlock()
 	if d.values != v.Values {
-		var buffer cellBuffer
+		entries := &column.Vector{Leaf: v.Leaf, Len: v.Values.Len(), Values: v.Values}
+		buffer := cellBuffer{off: make([]uint32, 0, entries.Len+2)}
 		d.values, d.cells = v.Values, cells{}
-		if err := buffer.fill(w, &column.Vector{Leaf: v.Leaf, Len: v.Values.Len(), Values: v.Values}, format); err == nil {
+		if writtenAsStored(entries, format) {
+			off := append(buffer.off, v.Values.Off...)
+			d.cells = cells{off: append(off, off[entries.Len]), data: v.Values.Data}
+			if len(d.cells.data) < 4096 { // worth a copy, to have a stride to spare
+				d.cells.data = slices.Concat(d.cells.data, make([]byte, stride))
+			}
+		} else if err := buffer.fill(w, entries, format); err == nil {
 			buffer.end(append(buffer.data, nullText(format)...))
 			d.cells = buffer.cells()
 		}
@@ -103,7 +111,7 @@ func (e *Encoder) leafCells(w *workspace, buffer *cellBuffer, leaf int, v *colum
 		}
 		v = v.Flat()
 	}
-	if v.Leaf.Type.Kind == schema.String && format <= TSV && writtenAsStored(v, format.delimiter()) {
+	if writtenAsStored(v, format) {
 		return cells{off: v.Values.Off[:v.Len+1], data: v.Values.Data}, nil
 	}
 	err := buffer.fill(w, v, format)
@@ -112,8 +120,8 @@ func (e *Encoder) leafCells(w *workspace, buffer *cellBuffer, leaf int, v *colum
 
 // writtenAsStored reports, erring towards no, whether strings need no quotes and
 // nulls take no room.
-func writtenAsStored(v *column.Vector, delimiter byte) bool {
-	if v.Len == 0 {
+func writtenAsStored(v *column.Vector, format Format) bool {
+	if v.Len == 0 || v.Leaf.Type.Kind != schema.String || format > TSV {
 		return false
 	}
 	off, data := v.Values.Off[:v.Len+1], v.Values.Data
@@ -123,7 +131,7 @@ func writtenAsStored(v *column.Vector, delimiter byte) bool {
 			return false
 		}
 	}
-	return !mayNeedQuotes(data[off[0]:off[v.Len]], delimiter)
+	return !mayNeedQuotes(data[off[0]:off[v.Len]], format.delimiter())
 }
 
 // holdsAny looks for a quote, one other character, or any below a bound.
@@ -176,14 +184,16 @@ func (b *cellBuffer) fill(w *workspace, v *column.Vector, format Format) error {
 	default:
 		write = delimitedWriter(write, v, format.delimiter())
 	}
-	null := nullText(format)
+	null, data, off := nullText(format), b.data, slices.Grow(b.off, v.Len)[:v.Len+1]
 	for i := range v.Len {
 		if v.IsNull(i) {
-			b.end(append(b.data, null...))
+			data = append(data, null...)
 		} else {
-			b.end(write(b.data, i))
+			data = write(data, i)
 		}
+		off[i+1] = uint32(len(data))
 	}
+	b.data, b.off = data, off
 	if len(b.data) > math.MaxUint32-stride {
 		return errTooMuchText
 	}

@@ -197,34 +197,75 @@ func (d *delimitedDecoder) column(n *node, field, rows int) (int, error) {
 		d.strings(leaf, field, rows)
 		return 0, nil
 	}
-	quick := leaf.quick
-	for row := range rows {
+	for row := 0; ; row++ {
+		if row = d.quickRun(leaf, field, row, rows); row == rows {
+			return 0, nil
+		}
 		s := d.spans[row*width+field]
 		text := d.text(s)
-		if quick != nil {
-			if value, ok := quick(text); ok {
-				leaf.appendFixed(value, 0)
-				continue
-			}
-		}
 		if s.empty() && !d.quoted(s) || !textual(n.Type) && d.blank(s) {
 			leaf.appendNull(0, 0)
 		} else if err := d.scalar(leaf, text, 0); err != nil {
 			return row, withNullHint(err, text)
 		}
 	}
-	return 0, nil
 }
 
+// quickRun converts fields from a row on, and returns the first row whose
+// spelling is unusual.
+func (d *delimitedDecoder) quickRun(leaf *leafBuffer, field, first, rows int) int {
+	if leaf.quick == nil {
+		return first
+	}
+	spans, width := d.spans[min(first*len(d.file.layout.names)+field, len(d.spans)):], len(d.file.layout.names)
+	var n int
+	if leaf.Storage == schema.I64 {
+		leaf.values.I64, n = appendQuick(leaf.values.I64, leaf.quick, d.data, spans, width, rows-first)
+	} else {
+		leaf.values.I32, n = appendQuick(leaf.values.I32, leaf.quick, d.data, spans, width, rows-first)
+	}
+	leaf.appendPresent(n)
+	return first + n
+}
+
+func appendQuick[T int32 | int64](dst []T, quick func([]byte) (int64, bool), data []byte, spans []span, width, rows int) (_ []T, n int) {
+	dst = slices.Grow(dst, rows)
+	out := dst[len(dst) : len(dst)+rows]
+	for ; n < len(out); n++ {
+		s := spans[n*width]
+		value, ok := quick(data[s.lo:s.hi])
+		if !ok {
+			break
+		}
+		out[n] = T(value)
+	}
+	return dst[:len(dst)+n], n
+}
+
+// strings copies a field of every row. The offsets come first, so that no copy
+// waits for the length of the one before.
 func (d *delimitedDecoder) strings(leaf *leafBuffer, field, rows int) {
-	width := len(d.file.layout.names)
+	spans, width, from := d.spans, len(d.file.layout.names), d.data
+	leaf.appendPresent(rows)
+	off, size := slices.Grow(leaf.values.Off, rows)[:rows+1], uint32(0)
 	for row := range rows {
-		if s := d.spans[row*width+field]; s.empty() && !d.quoted(s) {
-			leaf.appendNull(0, 0)
+		s := spans[row*width+field]
+		if s.empty() && !d.quoted(s) {
+			leaf.def[row], leaf.hasNulls = 0, true
+		}
+		size += s.hi - s.lo
+		off[row+1] = size
+	}
+	data := slices.Grow(leaf.values.Data, int(size)+stride)[:size+stride]
+	for row := range rows {
+		s, at := spans[row*width+field], int(off[row])
+		if lo := int(s.lo); s.hi-s.lo <= stride && lo+stride <= len(from) {
+			copyStride(data, at, from, lo)
 		} else {
-			leaf.appendBytes(d.text(s), 0)
+			copy(data[at:], from[s.lo:s.hi])
 		}
 	}
+	leaf.values.Off, leaf.values.Data = off, data[:size]
 }
 
 // withNullHint points to --null when text is a usual word for a missing value.

@@ -98,8 +98,8 @@ func (e *Encoder) Append(dst []byte, b *column.Batch) (_ []byte, err error) {
 		return dst, err
 	}
 	start := len(dst)
-	dst = slices.Grow(dst, size+stride)
-	e.interleave(dst[start:start+size+stride], w.columns, b.Rows)
+	dst = slices.Grow(dst, size)
+	e.interleave(dst[start:start+size], w.columns, b.Rows)
 	return dst[:start+size], nil
 }
 
@@ -187,39 +187,4 @@ func (e *Encoder) markNullRows(buffer *cellBuffer, c cells, b *column.Batch) cel
 		buffer.end(append(buffer.data, text...))
 	}
 	return buffer.cells()
-}
-
-// stride is how much is copied at once. Copying past the end of a short cell is
-// cheaper than a call, and the next cell overwrites the excess.
-const stride = 32
-
-// interleave writes the rows into out, which has stride bytes to spare.
-func (l *rowLayout) interleave(out []byte, columns []cells, rows int) {
-	after := l.after[:len(columns)]
-	at := 0
-	for row := range rows {
-		if len(l.start) > 0 {
-			at += copy(out[at:], l.start)
-		}
-		for i := range columns {
-			c, slot := &columns[i], row
-			if c.codes != nil {
-				slot = int(c.codes[row])
-			}
-			lo, hi := int(c.off[slot]), int(c.off[slot+1])
-			if hi-lo <= stride && lo+stride <= len(c.data) {
-				cell := [stride]byte(c.data[lo : lo+stride])
-				*(*[stride]byte)(out[at : at+stride]) = cell
-			} else {
-				copy(out[at:], c.data[lo:hi])
-			}
-			at += hi - lo
-			if separator := after[i]; len(separator) == 1 {
-				out[at] = separator[0]
-				at++
-			} else {
-				at += copy(out[at:], separator)
-			}
-		}
-	}
 }

@@ -168,8 +168,8 @@ func (s *surveyor) text(sh *shape, text []byte, candidates kinds) {
 	sh.fits &= fits
 }
 
-// number returns the numeric kinds that hold text. With a plus, a leading zero or
-// thousands separators it could be a code or a list, and none does.
+// number returns the numeric kinds that hold text. With a plus, a leading zero, or
+// thousands separators and no decimals, it could be a code or a list, and none does.
 func (s *surveyor) number(sh *shape, text string) (fits kinds) {
 	digits := strings.TrimPrefix(text, "-")
 	if digits == "NaN" || digits == "Infinity" || digits == "inf" {
@@ -181,6 +181,9 @@ func (s *surveyor) number(sh *shape, text string) (fits kinds) {
 	}
 	decimal, _ := decimalMarkIn(mantissa)
 	whole, fraction, pointed := strings.Cut(mantissa, string(rune(decimal)))
+	if plain, grouped := appendPlain(nil, whole, decimal); pointed && grouped {
+		whole = string(plain)
+	}
 	if !allDigits([]byte(whole)) || len(whole) > 1 && whole[0] == '0' || pointed && !allDigits([]byte(fraction)) ||
 		!pointed && mantissa != digits && !strings.ContainsAny(digits, "+-") { // 12e3 could be hexadecimal
 		return 0

@@ -20,6 +20,9 @@ func (f *File) openJSONL(ctx context.Context, table *schema.Schema) error {
 			return f.options.Infer || len(all.fields) < len(table.Fields), err
 		})
 	f.Schema = schema.New(all.columns())
+	if err == nil && len(table.Fields)+len(all.fields) == 0 {
+		return f.explain(reject("it is empty, so it shows no columns"), 1)
+	}
 	return err
 }
 

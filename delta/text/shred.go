@@ -27,6 +27,15 @@ func (l *leafBuffer) appendLevels(def, rep uint8) {
 	}
 }
 
+// appendPresent adds the levels of n values of a top-level column.
+func (l *leafBuffer) appendPresent(n int) {
+	def := slices.Grow(l.def, n)
+	for range n {
+		def = append(def, 1)
+	}
+	l.def = def
+}
+
 func (l *leafBuffer) appendFixed(value int64, rep uint8) {
 	l.appendLevels(l.MaxDef, rep)
 	if l.Storage == schema.I64 {
