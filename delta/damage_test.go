@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"deltafs/delta"
 	"deltafs/delta/fault"
+	"deltafs/delta/pq"
 	"deltafs/delta/store"
 	"deltafs/delta/store/storetest"
 )
@@ -36,7 +38,6 @@ func TestBadCommitFailsOnlyTheVersionsThatNeedIt(t *testing.T) {
 		"no path":       {`{"add":{"size":1}}`, fault.Corrupt, "no path"},
 		"no size":       {`{"add":{"path":"b"}}`, fault.Corrupt, "no size"},
 		"deep":          {`{"x":` + strings.Repeat("[", 1e6), fault.Corrupt, "line 1"},
-		"long line":     {`{"x":"` + strings.Repeat("x", delta.MaxLineSize) + `"}`, fault.TooLarge, "64 MiB"},
 		"bad partition": {strings.Replace(add, `"1"`, `"one"`, 1), fault.Corrupt, `"one" of column "p"`},
 		"new feature":   {`{"protocol":{"minReaderVersion":3,"minWriterVersion":7,"readerFeatures":["teleport"]}}`, fault.Unsupported, "teleport"},
 		"new reader":    {`{"protocol":{"minReaderVersion":4,"minWriterVersion":7}}`, fault.Unsupported, "reader version 4"},
@@ -151,6 +152,42 @@ func TestFlippedBitNeverShortensAListing(t *testing.T) {
 		if got, err := delta.New(s, delta.Options{}).Latest(t.Context()); err == nil && got.NumFiles() != 3 {
 			t.Errorf("with byte %d of %d changed, the files are %q", at, len(sound), fileNames(got))
 		}
+	}
+}
+
+func TestCheckpointPastTheLimitIsRefusedUnread(t *testing.T) {
+	l := newRawLog(t, oldProtocol)
+	l.append("a")
+	key := l.checkpoint().Path
+	l.dropCommits(0, 0)
+	data := must(os.ReadFile(l.path(key)))
+	file := must(pq.Open(t.Context(), pq.Bytes(data)))
+	file.Meta.NumRows += delta.MaxCheckpointRows
+	group := &file.Meta.RowGroups[0]
+	group.NumRows += delta.MaxCheckpointRows
+	for i := range group.Columns {
+		group.Columns[i].MetaData.NumValues += delta.MaxCheckpointRows
+	}
+	l.write(key, append(data[:file.FooterOffset], must(pq.Footer(file.Meta))...))
+	wantRefusedWithin(t, l, 8<<20, "over the limit")
+}
+
+func TestEndlessLineIsRefusedAtTheLimit(t *testing.T) {
+	l := newRawLog(t, oldProtocol)
+	l.commitText("")
+	check(t, os.Truncate(l.path(delta.CommitKey(1)), 1<<36)) // sparse
+	wantRefusedWithin(t, l, 3*delta.MaxLineSize, "64 MiB")
+}
+
+func wantRefusedWithin(t *testing.T, l *rawLog, bytes uint64, mention string) {
+	t.Helper()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := l.open().Latest(t.Context())
+	runtime.ReadMemStats(&after)
+	wantFault(t, err, fault.TooLarge, mention)
+	if used := after.TotalAlloc - before.TotalAlloc; used > bytes {
+		t.Errorf("refusing it allocated %d bytes", used)
 	}
 }
 

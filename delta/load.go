@@ -51,7 +51,7 @@ func (t *Table) At(ctx context.Context, version int64) (*Snapshot, error) {
 			return nil, fault.New(fault.NotFound, "table %s has no version %d: the latest is %d", t.store, version, l.latest)
 		}
 		built, err := t.build(ctx, l, version)
-		if isDamage(err) { // or else the listing is partial, or out of date
+		if isDamage(err) && !errors.Is(err, fault.TooLarge) { // the listing may be partial, or out of date
 			if l, err = t.relist(ctx); err != nil {
 				return nil, err
 			}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -51,6 +52,10 @@ func setUpHistory(cmd *cobra.Command) runner {
 			return entries, nil
 		}
 		recoverable, err := vacuum.Recoverable(ctx, t, entries[len(entries)-1].Version, entries[0].Version)
+		if errors.Is(err, fault.Denied) { // the log may be all that this user can list
+			fmt.Fprintf(s.stderr, "deltafs: can't tell which versions are recoverable: %s\n", printable(err.Error()))
+			return entries, nil
+		}
 		for i := range entries {
 			entries[i].Recoverable = new(recoverable[entries[i].Version])
 		}
@@ -65,9 +70,9 @@ func (r historyReport) print(w io.Writer) {
 	defer table.Flush()
 	fmt.Fprintln(table, "VERSION\tTIME\tOPERATION\tUSER\tROWS\tRECOVERABLE\tDETAILS")
 	for _, e := range r {
-		recoverable := "no"
-		if *e.Recoverable {
-			recoverable = "yes"
+		var recoverable string
+		if e.Recoverable != nil {
+			recoverable = map[bool]string{true: "yes", false: "no"}[*e.Recoverable]
 		}
 		printRow(table, fmt.Sprint(e.Version), localTime(e.Timestamp), e.Operation, e.User, spellRows(e), recoverable, spellDetails(e))
 	}

@@ -3,6 +3,7 @@ package vacuum
 import (
 	"context"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -30,7 +31,8 @@ type inventory struct {
 	store  *store.Store
 	all    []file
 	byKey  map[store.Key]*file
-	nested map[string]bool // the roots of other tables, each with a final slash
+	byName map[string][]*file // made on first need
+	nested map[string]bool    // the roots of other tables, each with a final slash
 }
 
 func takeInventory(ctx context.Context, s *store.Store) (*inventory, error) {
@@ -53,9 +55,16 @@ func takeInventory(ctx context.Context, s *store.Store) (*inventory, error) {
 	return in, nil
 }
 
-// each visits an action's data file and deletion vector file, with nil for one
-// that isn't listed. Those outside the root aren't the table's, and are left out.
-func (in *inventory) each(data store.URI, deleted *dv.Descriptor, visit func(store.Key, *file) error) error {
+// A reference is where the log says that a file is.
+type reference struct {
+	uri    store.URI
+	key    store.Key
+	inside bool  // the key is known, and under the root
+	file   *file // nil unless it is listed
+}
+
+// each visits an action's data file and deletion vector file.
+func (in *inventory) each(data store.URI, deleted *dv.Descriptor, visit func(reference) error) error {
 	vectors, err := deleted.URI()
 	if err != nil {
 		return err
@@ -64,15 +73,41 @@ func (in *inventory) each(data store.URI, deleted *dv.Descriptor, visit func(sto
 		if uri == "" {
 			continue
 		}
-		key, inside, err := in.store.KeyOf(uri)
-		if err == nil && inside {
-			err = visit(key, in.byKey[key])
+		r := reference{uri: uri}
+		if r.key, r.inside, err = in.store.KeyOf(uri); err != nil {
+			return err
 		}
-		if err != nil {
+		if r.inside {
+			r.file = in.byKey[r.key]
+		}
+		if err := visit(r); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// spare keeps the file of a reference. One that seems to lie elsewhere may be a
+// listed file under another name for the root (a bind mount, dbfs:/, a bucket's
+// alias), so then every file with its base name is kept.
+func (in *inventory) spare(r reference) {
+	if r.file != nil {
+		in.need(r.file)
+		return
+	}
+	if in.byName == nil {
+		in.byName = make(map[string][]*file, len(in.all))
+		for i := range in.all {
+			name := path.Base(string(in.all[i].key))
+			in.byName[name] = append(in.byName[name], &in.all[i])
+		}
+	}
+	withoutQuery, _, _ := strings.Cut(string(r.uri), "?")
+	name := path.Base(delta.Add{Path: store.URI(withoutQuery)}.ID().Path)
+	for _, f := range in.byName[name] {
+		in.need(f)
+	}
+	delete(in.byName, name)
 }
 
 // need spares a file and, if it is a symbolic link, the one that has its bytes.
@@ -93,14 +128,14 @@ func (in *inventory) need(f *file) {
 	}
 }
 
-// requireLive spares the files of s, all of which must be listed.
+// requireLive spares the files of s, which must be listed if they are under the root.
 func (in *inventory) requireLive(s *delta.Snapshot) error {
 	for live := range s.Files() {
-		err := in.each(live.URI, live.DV, func(key store.Key, f *file) error {
-			if f == nil {
-				return fault.New(fault.Corrupt, "%s needs the file %q, which a listing of the table doesn't show, so dead files can't be told from live ones", s, key)
+		err := in.each(live.URI, live.DV, func(r reference) error {
+			if r.inside && r.file == nil {
+				return fault.New(fault.Corrupt, "%s needs the file %q, which a listing of the table doesn't show, so dead files can't be told from live ones", s, r.key)
 			}
-			in.need(f)
+			in.spare(r)
 			return nil
 		})
 		if err != nil {

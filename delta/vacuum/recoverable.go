@@ -7,7 +7,6 @@ import (
 
 	"deltafs/delta"
 	"deltafs/delta/fault"
-	"deltafs/delta/store"
 )
 
 // Recoverable returns those of the versions from first to last that can still be
@@ -63,10 +62,10 @@ func (in *inventory) survey(ctx context.Context, t *delta.Table, first, last int
 
 func (in *inventory) tally(s *standing, files []delta.File, sign int) {
 	for _, live := range files {
-		err := in.each(live.URI, live.DV, func(_ store.Key, f *file) error {
-			if f == nil {
+		err := in.each(live.URI, live.DV, func(r reference) error {
+			if r.inside && r.file == nil {
 				s.missing += sign
-			} else if f.doomed {
+			} else if r.inside && r.file.doomed {
 				s.doomed += sign
 			}
 			return nil

@@ -146,6 +146,7 @@ func (v *vacuum) plan(ctx context.Context, latest *delta.Snapshot) (err error) {
 		return err
 	}
 	for _, m := range mentions {
+		// With no retention at all, a writer's fast clock protects nothing.
 		if err := v.note(m, m.Until.After(v.cutoff) && v.cutoff.Before(v.now)); err != nil {
 			return err
 		}
@@ -170,12 +171,12 @@ func (v *vacuum) plan(ctx context.Context, latest *delta.Snapshot) (err error) {
 
 // note records that the log mentions an action's files, and perhaps still needs them.
 func (v *vacuum) note(m delta.Mention, needed bool) error {
-	return v.files.each(m.Path, m.DV, func(_ store.Key, f *file) error {
-		if f != nil {
-			f.mentioned = true
-			if needed {
-				v.files.need(f)
-			}
+	return v.files.each(m.Path, m.DV, func(r reference) error {
+		if r.file != nil {
+			r.file.mentioned = true
+		}
+		if needed {
+			v.files.spare(r)
 		}
 		return nil
 	})

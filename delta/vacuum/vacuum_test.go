@@ -16,6 +16,7 @@ import (
 
 	"deltafs/delta"
 	"deltafs/delta/deltatest"
+	"deltafs/delta/dv"
 	"deltafs/delta/fault"
 	"deltafs/delta/restore"
 	"deltafs/delta/store"
@@ -173,6 +174,20 @@ func TestOtherNamesOfALiveFileSpareIt(t *testing.T) {
 		Adds:    []delta.Add{{Path: store.URI("file://" + table.Dir + "/a%20b.parquet")}, {Path: "link.parquet"}},
 	})
 	wantDeleted(t, table, nothing, inDays(8))
+}
+
+func TestFilesNamedThroughAnAliasOfTheRootStay(t *testing.T) {
+	table := deltatest.New(t, "id INT")
+	const vectors = "deletion_vector_d2c639aa-8816-431a-aaf6-d3fe2512ff61.bin"
+	plant(t, table.Dir, "p=1/a b.parquet", vectors, "removed.parquet", "orphan.parquet")
+	commitRaw(t, table, delta.Commit{
+		Adds: []delta.Add{{
+			Path:           "s3://alias/t/p=1/a%20b.parquet",
+			DeletionVector: &dv.Descriptor{StorageType: dv.Absolute, PathOrInlineDV: "/bind/t/" + vectors},
+		}},
+		Removes: []delta.Remove{{Path: "dbfs:/mnt/t/removed.parquet", DeletionTimestamp: inDays(7).UnixMilli()}},
+	})
+	wantDeleted(t, table, Options{}, inDays(8), "orphan.parquet")
 }
 
 func TestRestoreDuringTheListingKeepsItsFiles(t *testing.T) {
