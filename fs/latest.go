@@ -54,8 +54,7 @@ var errNoPartition = errors.New("not in this version")
 // step lists the directory as part of one of the caller's walks, or begins one.
 func (d *latestDir) step(ctx context.Context) (*loaded, []export.Entry, error) {
 	t := d.table
-	caller := callerThread(ctx)
-	s := step{t.server.threads.processOf(caller), caller, caller.ioCalls(), d.path}
+	s := step{t.server.threads.observe(callerThread(ctx)), d.path}
 	if h, ok := t.pins.continueWalk(s); ok {
 		if v, entries, err := d.listAt(ctx, h); !errors.Is(err, errNoPartition) && !errors.Is(err, errRecreated) {
 			return v, entries, err
@@ -99,8 +98,7 @@ func (d *latestDir) lookup(ctx context.Context, name string) (entry, error) {
 // then in the newest, then in the last one where anybody saw it listed.
 func (d *latestDir) find(ctx context.Context, name string) (*loaded, export.Entry, error) {
 	t := d.table
-	caller := callerThread(ctx)
-	for _, h := range t.pins.versionsListed(t.server.threads.processOf(caller), caller, d.path) {
+	for _, h := range t.pins.versionsListed(t.server.threads.processOf(callerThread(ctx)), d.path) {
 		v, err := t.at(h).load(ctx)
 		if err != nil {
 			continue // the newest version may still have the file
@@ -181,7 +179,5 @@ func (f *latestData) open(ctx context.Context) (export.Content, error) {
 
 func (f *latestData) opened(ctx context.Context) (closed func(thread), atOnce bool) {
 	t := f.dir.table
-	reader := t.server.threads.processOf(callerThread(ctx))
-	t.pins.fileUsed(reader, f.dir.path, true)
-	return func(thread) { t.pins.fileUsed(reader, f.dir.path, false) }, false
+	return t.pins.fileOpened(t.server.threads.processOf(callerThread(ctx)), f.dir.path), false
 }

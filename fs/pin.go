@@ -1,13 +1,10 @@
 package fs
 
 import (
-	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"deltafs/export"
 )
 
 // A reader of @latest lists many directories and then opens what it found, and
@@ -16,17 +13,17 @@ import (
 // a listing belongs to a walk that its process has under way if
 //
 //   - the walk has listed the parent more often than this directory (descent);
-//   - the walk was active a moment ago, and has been neither here nor below
+//   - the walk is active, or was a moment ago, and has been neither here nor below
 //     (the next of several partitions named by the caller); or
 //   - the thread that listed it a moment ago lists it again, and has neither read
 //     nor written anything since (globs list once for files, once for directories).
 //
-// Any other listing begins a new walk, on the newest version. docs/semantics.md
-// states the same rules for users.
+// Any other listing begins a new walk, on the newest version. So does one of the
+// last two kinds if the process may have had a commit made meanwhile (see pause).
+// docs/semantics.md states the same rules for users.
 const (
 	descentWindow = 10 * time.Minute
 	siblingWindow = time.Second
-	repeatWindow  = 500 * time.Millisecond
 	// maxRepeats ends the walk of a poller that does nothing but list. It is even,
 	// so that it doesn't part the two listings of a glob.
 	maxRepeats = 4
@@ -34,12 +31,14 @@ const (
 	nameLife = time.Hour
 	// maxWalks bounds the walks kept for one process; each thread has at most one.
 	maxWalks = 256
-	// maxSearched bounds the versions of other threads that a lookup tries.
+	// maxSearched bounds the versions that a lookup tries.
 	maxSearched = 4
 )
 
 // pins is what a table remembers about the readers of @latest.
 type pins struct {
+	refresh time.Duration
+
 	mu    sync.Mutex
 	walks map[process][]*walk // newest first
 	files map[filePinKey]*filePin
@@ -53,9 +52,10 @@ type walk struct {
 	thread  thread // that began it
 	depth   int    // of the directory where it began
 	listed  map[string]listings
-	used    time.Time
-	last    step
-	opened  bool // a file that it listed, since the last step
+	pause
+	lastDir string
+	open    int  // files; a close is reported a little late
+	opened  bool // a file that it listed, since the last listing
 	reading bool // the same, at any time
 }
 
@@ -64,10 +64,8 @@ type listings struct{ all, own int }
 
 // step is one listing.
 type step struct {
-	process process
-	thread  thread
-	calls   uint64 // the thread's ioCalls
-	dir     string
+	caller
+	dir string
 }
 
 func depthOf(dir string) int {
@@ -77,33 +75,34 @@ func depthOf(dir string) int {
 	return strings.Count(dir, "/") + 1
 }
 
-func (w *walk) includes(s step, now time.Time) bool {
-	idle, here := now.Sub(w.used), w.listed[s.dir]
+func (w *walk) includes(s step, refresh time.Duration) bool {
+	idle, here := time.Since(w.since), w.listed[s.dir]
 	if s.dir != "" {
 		parent := w.listed[s.dir[:max(0, strings.LastIndexByte(s.dir, '/'))]]
 		if here.all < parent.all && idle < descentWindow {
 			return true
 		}
 		// Another thread may have taken this walk's turn for a query of its own.
-		if s.thread == w.thread && here.own < parent.own && idle < siblingWindow {
+		if s.thread == w.thread && here.own < parent.own && idle < siblingWindow && !w.hadCommit(s.caller) {
 			return true
 		}
 	}
 	if here.all == 0 {
-		return depthOf(s.dir) >= w.depth && idle < siblingWindow
+		active := w.open > 0 && !w.ownCommit || idle < siblingWindow && !w.hadCommit(s.caller)
+		return active && depthOf(s.dir) >= w.depth
 	}
-	silent := s.thread == w.last.thread && s.calls == w.last.calls && !w.opened
-	return silent && (!w.reading || s.dir == w.last.dir) && idle < repeatWindow && here.all < maxRepeats
+	finished := w.opened || w.reading && s.dir != w.lastDir || here.all >= maxRepeats
+	return !finished && s.thread == w.by.thread && w.unbroken(s.caller, refresh)
 }
 
-func (w *walk) take(s step, now time.Time) {
+func (w *walk) take(s step) {
 	count := w.listed[s.dir]
 	count.all++
 	if s.thread == w.thread {
 		count.own++
 	}
 	w.listed[s.dir] = count
-	w.used, w.last, w.opened = now, s, false
+	w.pause, w.lastDir, w.opened = pauseAfter(s.caller), s.dir, false
 }
 
 // candidates returns the walks that a thread may be working on: its own, then
@@ -120,10 +119,9 @@ func (p *pins) candidates(reader process, caller thread) []*walk {
 func (p *pins) continueWalk(s step) (head, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
 	for _, w := range p.candidates(s.process, s.thread) {
-		if w.includes(s, now) {
-			w.take(s, now)
+		if w.includes(s, p.refresh) {
+			w.take(s)
 			return w.version, true
 		}
 	}
@@ -133,42 +131,60 @@ func (p *pins) continueWalk(s step) (head, bool) {
 func (p *pins) beginWalk(s step, h head) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
-	p.sweep(now)
+	p.sweep(time.Now())
 	w := &walk{version: h, thread: s.thread, depth: depthOf(s.dir), listed: map[string]listings{}}
-	w.take(s, now)
-	others := slices.DeleteFunc(p.walks[s.process], func(w *walk) bool { return w.thread == s.thread })
+	w.take(s)
+	// A program that moves between threads must not come upon a walk that it has left.
+	others := slices.DeleteFunc(p.walks[s.process], func(w *walk) bool {
+		return w.thread == s.thread || w.version != h && w.hadCommit(s.caller)
+	})
 	p.walks[s.process] = slices.Insert(others[:min(len(others), maxWalks-1)], 0, w)
 }
 
-// versionsListed returns the versions in which a process has listed dir, the
-// caller's own first and then the newest.
-func (p *pins) versionsListed(reader process, caller thread, dir string) []head {
+// versionsListed returns the versions in which a process has listed dir, newest first.
+func (p *pins) versionsListed(reader process, dir string) []head {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var versions []head
 	for _, w := range p.walks[reader] {
-		switch {
-		case w.listed[dir].all == 0 || time.Since(w.used) > nameLife:
-		case w.thread == caller:
-			versions = slices.Insert(versions, 0, w.version)
-		case len(versions) < maxSearched && !slices.Contains(versions, w.version):
+		listed := w.listed[dir].all > 0 && time.Since(w.since) < nameLife
+		if listed && len(versions) < maxSearched && !slices.Contains(versions, w.version) {
 			versions = append(versions, w.version)
 		}
 	}
 	return versions
 }
 
-// fileUsed keeps alive the walk that may have led a process to a file in dir,
-// which it has opened or closed.
-func (p *pins) fileUsed(reader process, dir string, opened bool) {
+// fileOpened keeps alive the walk that led a process to a file in dir, until closed is called.
+func (p *pins) fileOpened(reader process, dir string) (closed func(thread)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, w := range p.walks[reader] {
-		if w.listed[dir].all > 0 {
-			w.used, w.opened, w.reading = time.Now(), w.opened || opened, w.reading || opened
-			return
+	i := slices.IndexFunc(p.walks[reader], func(w *walk) bool { return w.listed[dir].all > 0 })
+	if i < 0 {
+		return nil
+	}
+	w := p.walks[reader][i]
+	w.extend()
+	w.open, w.opened, w.reading = w.open+1, true, true
+	return func(thread) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		w.open--
+		w.extend()
+	}
+}
+
+// committed notes a commit through this mount in the pauses that it fell within.
+func (p *pins) committed(by process, began time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, walks := range p.walks {
+		for _, w := range walks {
+			w.noteCommit(by, began)
 		}
+	}
+	for _, pin := range p.files {
+		pin.noteCommit(by, began)
 	}
 }
 
@@ -182,61 +198,14 @@ func (p *pins) sweep(now time.Time) {
 	}
 	p.swept = now
 	for reader, walks := range p.walks {
-		p.walks[reader] = slices.DeleteFunc(walks, func(w *walk) bool { return now.Sub(w.used) > nameLife })
+		p.walks[reader] = slices.DeleteFunc(walks, func(w *walk) bool { return now.Sub(w.since) > nameLife })
 		if len(p.walks[reader]) == 0 || reader.exited() {
 			delete(p.walks, reader)
 		}
 	}
 	for key, pin := range p.files {
-		if pin.open == 0 && now.Sub(pin.used) > descentWindow || key.process.exited() {
+		if pin.open == 0 && now.Sub(pin.since) > descentWindow || key.process.exited() {
 			delete(p.files, key)
 		}
 	}
-}
-
-// listedNames remembers the last version in which each name was listed under
-// @latest, so that one process can open what another one found. It keeps hashes:
-// a collision costs a lookup in the wrong version, which finds nothing.
-type listedNames struct {
-	mu          sync.Mutex
-	now, before map[uint64]head
-	began       time.Time // when now did
-}
-
-// maxListedNames bounds each half of listedNames.
-const maxListedNames = 2 << 20
-
-func hashName(dir, name string) uint64 {
-	return maphash.Comparable(inodeSeeds[0], [2]string{dir, name})
-}
-
-// rotate needs l.mu.
-func (l *listedNames) rotate() {
-	if age := time.Since(l.began); age > nameLife || len(l.now) >= maxListedNames {
-		l.now, l.before, l.began = map[uint64]head{}, l.now, time.Now()
-		if age > 2*nameLife {
-			l.before = nil
-		}
-	}
-}
-
-func (l *listedNames) add(h head, dir string, entries []export.Entry) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.rotate()
-	for _, e := range entries {
-		l.now[hashName(dir, e.Name)] = h
-	}
-}
-
-func (l *listedNames) lastListed(dir, name string) (head, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.rotate()
-	key := hashName(dir, name)
-	h, ok := l.now[key]
-	if !ok {
-		h, ok = l.before[key]
-	}
-	return h, ok
 }

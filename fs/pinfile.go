@@ -12,14 +12,12 @@ import (
 // footer must not meet another version's bytes.
 type filePin struct {
 	head
-	thread thread // that first asked
-	calls  uint64 // its ioCalls when it last asked or closed
-	used   time.Time
+	pause // since the thread that first asked last had the file closed
 
 	open     int  // handles
 	anchored bool // the handle that opened first is still open
 	peeks    int  // times the thread opened and closed it alone
-	finished bool // it was read with several handles or threads: no mere peek
+	finished bool // the process has done more than peek
 }
 
 type filePinKey struct {
@@ -27,36 +25,39 @@ type filePinKey struct {
 	name    string
 }
 
-// holds reports whether a request by caller belongs to the read that made the pin.
-func (p *filePin) holds(caller thread, now time.Time) bool {
-	if p.anchored || p.open > 0 && caller != p.thread {
+// holds reports whether a request by c belongs to the read that made the pin.
+func (p *filePin) holds(c caller, refresh time.Duration) bool {
+	if p.anchored || p.open > 0 && c.thread != p.by.thread {
 		return true
 	}
-	return !p.finished && p.peeks < maxRepeats && now.Sub(p.used) < repeatWindow && p.thread.ioCalls() == p.calls
+	if c.thread != p.by.thread { // a worker may open what that thread has peeked at
+		c.calls = p.by.thread.ioCalls()
+	}
+	return !p.finished && p.peeks < maxRepeats && p.unbroken(c, refresh)
 }
 
 // latestFile returns the entry for the newest version, or the caller's pinned
 // one, as a single file. The filter may be empty.
 func (t *table) latestFile(ctx context.Context, name, filter string, format export.Format) (entry, error) {
-	caller := callerThread(ctx)
-	key := filePinKey{t.server.threads.processOf(caller), name}
-	h, ok := t.pins.pinnedFile(key, caller)
+	c := t.server.threads.observe(callerThread(ctx))
+	key := filePinKey{c.process, name}
+	h, ok := t.pins.pinnedFile(key, c)
 	if !ok || t.at(h).checkGeneration() != nil {
 		var err error
 		if h, err = t.current(ctx); err != nil {
 			return entry{}, err
 		}
-		t.pins.pinFile(key, &filePin{head: h, thread: caller, calls: caller.ioCalls(), used: time.Now()})
+		t.pins.pinFile(key, &filePin{head: h, pause: pauseAfter(c)})
 	}
 	s := t.at(h)
 	s.where = filter
 	return entry{file: latestOneFile{oneFile{s, format}, name}, identity: s.identity()}, nil
 }
 
-func (p *pins) pinnedFile(key filePinKey, caller thread) (head, bool) {
+func (p *pins) pinnedFile(key filePinKey, c caller) (head, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if pin := p.files[key]; pin != nil && pin.holds(caller, time.Now()) {
+	if pin := p.files[key]; pin != nil && pin.holds(c, p.refresh) {
 		return pin.head, true
 	}
 	return head{}, false
@@ -65,7 +66,7 @@ func (p *pins) pinnedFile(key filePinKey, caller thread) (head, bool) {
 func (p *pins) pinFile(key filePinKey, pin *filePin) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sweep(pin.used)
+	p.sweep(pin.since)
 	p.files[key] = pin
 }
 
@@ -87,7 +88,7 @@ func (f latestOneFile) withPin(ctx context.Context, change func(*filePin)) {
 
 func (f latestOneFile) stat(ctx context.Context) (attrs, error) {
 	// The time spent building doesn't count as the caller's.
-	defer f.withPin(ctx, func(pin *filePin) { pin.used = time.Now() })
+	defer f.withPin(ctx, (*filePin).extend)
 	return f.oneFile.stat(ctx)
 }
 
@@ -104,8 +105,9 @@ func (f latestOneFile) opened(ctx context.Context) (closed func(thread), atOnce 
 			pin.open--
 			pin.anchored = pin.anchored && !first
 			pin.peeks++
-			pin.finished = pin.finished || by != pin.thread
-			pin.calls, pin.used = pin.thread.ioCalls(), time.Now()
+			// Only Parquet is read in two parts that must fit together.
+			pin.finished = pin.finished || by != pin.by.thread || f.format != export.Parquet
+			pin.pause = pauseAfter(f.table.server.threads.observe(pin.by.thread))
 		}
 	})
 	return closed, true

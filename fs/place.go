@@ -141,7 +141,7 @@ func (s *Server) tableAt(ctx context.Context, key store.Key) (*table, error) {
 		if !found {
 			return nil, errNoTable
 		}
-		t := &table{server: s, key: key, head: noHead}
+		t := &table{server: s, key: key, head: noHead, pins: pins{refresh: s.opts.Refresh}}
 		t.times, _ = lru.New[string, head](keptTimes) // fails only for a size below 1
 		if t.delta, err = s.opts.OpenTable(ctx, location); err != nil {
 			return nil, err

@@ -22,7 +22,11 @@ type process uint32
 
 // procNumbers returns the named numbers of one of the thread's files in /proc.
 func (t thread) procNumbers(file string, base int, names ...string) ([]uint64, bool) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/%s", t, t, file))
+	return procNumbers(fmt.Sprintf("/proc/%d/task/%d/%s", t, t, file), base, names...)
+}
+
+func procNumbers(path string, base int, names ...string) ([]uint64, bool) {
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, false
 	}
@@ -56,6 +60,21 @@ func (t thread) ioCalls() uint64 {
 		return calls[0] + calls[1]
 	}
 	return 0
+}
+
+// effects grows whenever any thread of the process writes or waits for a child:
+// the ways in which it could have a commit made. It is 0 if they are hidden.
+func (p process) effects() (count uint64) {
+	if writes, ok := procNumbers(fmt.Sprintf("/proc/%d/io", p), 10, "syscw"); ok {
+		count = writes[0]
+	}
+	const childFaults = 8 // cminflt's place after the command name, which may hold anything
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p))
+	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > childFaults {
+		faults, _ := strconv.ParseUint(string(fields[childFaults]), 10, 64)
+		count += faults
+	}
+	return count
 }
 
 func (p process) exited() bool {

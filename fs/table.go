@@ -195,7 +195,8 @@ func (t *table) ttl() time.Duration {
 
 // committed makes a commit through this mount visible. Call it before answering
 // the request that made the commit.
-func (t *table) committed() {
+func (t *table) committed(ctx context.Context, began time.Time) {
+	t.pins.committed(t.server.threads.processOf(callerThread(ctx)), began)
 	t.mu.Lock()
 	t.lastCommit = time.Now()
 	t.mu.Unlock()

@@ -3,6 +3,7 @@ package fs
 import (
 	"context"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 
@@ -73,8 +74,9 @@ func (w *writer) change(ctx context.Context, op, path string, work func(context.
 	n := node{server: w.table.server}
 	var code syscall.Errno
 	n.serve(ctx, op, "", func(ctx context.Context) error {
+		began := time.Now()
 		err := guarded(func() error { return work(ctx) })
-		w.table.committed()
+		w.table.committed(ctx, began)
 		// Programs take EINTR from close for success, and repeat a write that gets it.
 		if code = w.table.explain(path, err); code == syscall.EINTR {
 			code = syscall.ECANCELED
