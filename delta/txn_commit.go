@@ -144,13 +144,13 @@ func (a *attempts) try(ctx context.Context) error {
 	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return err
 	}
-	ctx, version := context.WithoutCancel(ctx), base.Version+1
+	version := base.Version + 1
 	if err := t.claim(ctx, version, c.Encode()); err != nil {
 		return err
 	}
 	a.result.Version = version
 	// The version is durable, so failing to look at the log again doesn't undo it.
-	if _, _ = t.Refresh(ctx); t.Generation() != base.generation {
+	if _, _ = t.Refresh(context.WithoutCancel(ctx)); t.Generation() != base.generation {
 		return fault.New(fault.Unknown, "table %s was deleted or replaced while version %d was being written; check its history", t.store, version)
 	}
 	if version > 0 {
@@ -190,12 +190,12 @@ func (a *attempts) catchUp(ctx context.Context) (*Snapshot, error) {
 // is not ours and can't become so.
 func (t *Table) claim(ctx context.Context, version int64, data []byte) error {
 	const tries = 4
-	key := CommitKey(version)
+	key, steady := CommitKey(version), context.WithoutCancel(ctx)
 	var failure error
 	inFlight := false // a request may still take effect
 	for try := range tries {
 		time.Sleep(time.Duration(try*try) * 25 * time.Millisecond)
-		if failure = t.store.PutIfAbsent(ctx, key, data); failure == nil {
+		if failure = t.store.PutIfAbsent(steady, key, data); failure == nil {
 			return nil
 		}
 		if errors.Is(failure, fault.Unknown) { // written, but perhaps not durably
@@ -203,7 +203,7 @@ func (t *Table) claim(ctx context.Context, version int64, data []byte) error {
 			break
 		}
 		inFlight = inFlight || !t.store.IsLocal() && !errors.Is(failure, fault.Denied)
-		stored, err := t.store.ReadAll(ctx, key)
+		stored, err := t.store.ReadAll(steady, key)
 		switch {
 		case err == nil && !bytes.Equal(stored, data):
 			return errLost
@@ -214,7 +214,7 @@ func (t *Table) claim(ctx context.Context, version int64, data []byte) error {
 		case t.store.IsLocal():
 			inFlight = false
 		}
-		if !errors.Is(failure, fault.Unavailable) && !errors.Is(failure, fault.Exists) {
+		if ctx.Err() != nil || !errors.Is(failure, fault.Unavailable) && !errors.Is(failure, fault.Exists) {
 			break
 		}
 	}

@@ -21,7 +21,7 @@ type Assignment struct {
 }
 
 // Update changes the rows for which where is true. Every assignment sees the
-// row as it was, and generated columns are computed afresh. If there are no such
+// row as it was, and generated columns follow their sources. If there are no such
 // rows, it commits nothing, unless it has an application's transaction to record.
 func Update(ctx context.Context, table *delta.Table, where *expr.Expr, set []Assignment, opts Options) (Result, error) {
 	return run(ctx, table, opts, true, func(e *edit) (op delta.Operation, err error) {
@@ -32,12 +32,20 @@ func Update(ctx context.Context, table *delta.Table, where *expr.Expr, set []Ass
 		if err != nil {
 			return op, err
 		}
+		assigned := make([]bool, len(e.view.Schema.Fields))
+		for _, s := range setters {
+			assigned[s.leaf.Column] = true
+		}
+		generated, err := dependents(e.view.Schema, assigned)
+		if err != nil {
+			return op, err
+		}
 		return e.forRows(ctx, "UPDATE", where, func(ctx context.Context, files []view.File) error {
 			if err := e.checkRemovable(files); err != nil {
 				return err
 			}
 			e.open(ctx, true)
-			if _, err := e.takeOut(ctx, files, func(old *column.Batch) error { return e.update(old, setters) }); err != nil {
+			if _, err := e.takeOut(ctx, files, func(old *column.Batch) error { return e.update(old, setters, generated) }); err != nil {
 				return err
 			}
 			return e.close()
@@ -45,18 +53,14 @@ func Update(ctx context.Context, table *delta.Table, where *expr.Expr, set []Ass
 	})
 }
 
-func (e *edit) update(old *column.Batch, setters []setter) error {
+func (e *edit) update(old *column.Batch, setters []setter, generated []int) error {
 	now := e.extend(old, e.target.Schema, column.Null)
 	for _, s := range setters {
 		if err := s.apply(old, now); err != nil {
 			return err
 		}
 	}
-	now, err := e.rules.Regenerate(now)
-	if err == nil {
-		err = e.rules.Check(now)
-	}
-	if err != nil {
+	if err := e.complete(now, generated); err != nil {
 		return fmt.Errorf("an updated row breaks the table's rules: %w", err)
 	}
 	return e.supersede(old, now)

@@ -43,11 +43,12 @@ func Upsert(ctx context.Context, table *delta.Table, paths, keys []string, opts 
 
 type upsert struct {
 	*edit
-	key      *key
-	supplied []bool // by field
-	noInsert error  // why the input's columns can't make a new row
-	spill    *spill.File
-	rows     int64 // in the input
+	key       *key
+	supplied  []bool // by field
+	generated []int  // the leaves that follow from those
+	noInsert  error  // why the input's columns can't make a new row
+	spill     *spill.File
+	rows      int64 // in the input
 }
 
 func newUpsert(e *edit, keys, supplied []string) (*upsert, error) {
@@ -87,7 +88,9 @@ func newUpsert(e *edit, keys, supplied []string) (*upsert, error) {
 			u.noInsert = fmt.Errorf("partition column %s is neither in the input nor in its path", f.Name)
 		}
 	}
-	return u, nil
+	var err error
+	u.generated, err = dependents(s, u.supplied)
+	return u, err
 }
 
 func (u *upsert) operation() delta.Operation {
@@ -216,19 +219,12 @@ func (u *upsert) replace(x *index, old *column.Batch) error {
 	}
 	x.markMatched(inputRows)
 	given, merged := x.rows.Take(inputRows), u.extend(old, u.target.Schema, column.Null)
-	overlay := func(b *column.Batch) *column.Batch {
-		for i, leaf := range u.target.Schema.Leaves {
-			if u.supplied[leaf.Column] {
-				b.Leaves[i] = given.Leaves[i]
-			}
+	for i, leaf := range u.target.Schema.Leaves {
+		if u.supplied[leaf.Column] {
+			merged.Leaves[i] = given.Leaves[i]
 		}
-		return b
 	}
-	merged, err := u.rules.Regenerate(overlay(merged))
-	if err == nil {
-		err = u.rules.Check(overlay(merged)) // a generated value that was supplied must be right
-	}
-	if err != nil {
+	if err := u.complete(merged, u.generated); err != nil {
 		return u.blame(given, err)
 	}
 	return u.supersede(old, merged)

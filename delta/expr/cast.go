@@ -3,7 +3,6 @@ package expr
 import (
 	"bytes"
 	"errors"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -178,7 +177,7 @@ func appendString(dst []byte, t schema.Type, v *vec, i int) []byte {
 	case t.Kind == schema.Bool:
 		return strconv.AppendBool(dst, v.int(i) != 0)
 	case t.Kind.Floating():
-		return appendJavaFloat(dst, v.float(i), floatSize(t.Kind))
+		return column.AppendJavaFloat(dst, t.Kind, v.float(i))
 	case t.Kind == schema.Decimal:
 		return column.AppendDecimal(dst, v.wide(i), t.Scale)
 	case t.Kind == schema.Date:
@@ -187,24 +186,4 @@ func appendString(dst []byte, t schema.Type, v *vec, i int) []byte {
 		return timeAt(v.int(i)).AppendFormat(dst, "2006-01-02 15:04:05.999999")
 	}
 	return strconv.AppendInt(dst, v.int(i), 10)
-}
-
-func appendJavaFloat(dst []byte, x float64, size int) []byte {
-	if math.IsInf(x, 0) {
-		return append(dst, "-Infinity"[truth(x > 0):]...)
-	}
-	form := byte('f')
-	if abs := math.Abs(x); abs != 0 && (abs < 1e-3 || abs >= 1e7) {
-		form = 'E'
-	}
-	var buf [32]byte
-	digits, exponent, scientific := bytes.Cut(strconv.AppendFloat(buf[:0], x, form, -1, size), []byte("E"))
-	if dst = append(dst, digits...); !math.IsNaN(x) && bytes.IndexByte(digits, '.') < 0 {
-		dst = append(dst, ".0"...)
-	}
-	if scientific {
-		dst = append(dst, "E-"[:1+truth(exponent[0] == '-')]...)
-		dst = append(dst, bytes.TrimLeft(exponent[1:], "0")...)
-	}
-	return dst
 }

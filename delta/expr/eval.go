@@ -341,15 +341,20 @@ func eachInt(row func(a []*vec, i int) (int64, error)) kernel {
 // eachText is the kernel of a function that appends text for each valid row.
 func eachText(row func(dst []byte, a []*vec, i int) ([]byte, error)) kernel {
 	return func(out *vec, args []*vec) {
+		made := 0 // discarded text included, so that the work is bounded too
 		for i := range out.len() {
 			if out.stateAt(i) == valid {
-				data, err := row(out.data, args, i)
-				if err == nil && (len(data) > maxText || len(data)-len(out.data) > MaxValue) {
-					err = errTooLong
+				data, err := out.data, errTooLong
+				if made <= maxText {
+					data, err = row(out.data, args, i)
 				}
-				if err != nil {
+				size := max(0, len(data)-len(out.data))
+				switch made += size; {
+				case err != nil:
 					out.fail(i, err)
-				} else {
+				case size > MaxValue:
+					out.fail(i, errTooLong)
+				default:
 					out.data = data
 				}
 			}

@@ -21,7 +21,7 @@ const (
 	MaxNesting = 64        // parentheses, brackets and CASEs inside one another
 	MaxValue   = 64 << 20  // bytes in a string that a function makes
 	maxTerms   = 1 << 19   // operations, once shorthands such as BETWEEN are written out
-	maxText    = 1 << 30   // bytes that one function makes for one batch
+	maxText    = 512 << 20 // bytes that one function makes for one batch
 )
 
 // Expr is a parsed expression, not yet tied to a schema. It is immutable.

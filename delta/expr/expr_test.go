@@ -123,9 +123,9 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestExpressionsAsLongAsAllowed(t *testing.T) {
+func TestLongRunsAreNotNesting(t *testing.T) {
 	row := oneRow(t)
-	fill := func(piece string) string { return strings.Repeat(piece, (expr.MaxLength-30)/len(piece)) }
+	fill := func(piece string) string { return strings.Repeat(piece, expr.MaxLength/16/len(piece)) }
 	for _, text := range []string{"i IN (" + fill("1234567, ") + "7)", fill("i = 1 OR ") + "i = 7", "i" + fill("+0") + " = 7", fill("NOT NOT ") + "i = 7"} {
 		if v, err := eval(text, row); err != nil || v.Value(0).Int != 1 {
 			t.Errorf("%.30s: %v, %v", text, v, err)

@@ -147,7 +147,7 @@ func replace(dst []byte, a []*vec, i int) ([]byte, error) {
 			break
 		}
 		if dst, s = append(append(dst, before...), with...), after; len(dst)-start > MaxValue {
-			return nil, errTooLong
+			return dst, errTooLong
 		}
 	}
 	return append(dst, s...), nil
@@ -156,7 +156,7 @@ func replace(dst []byte, a []*vec, i int) ([]byte, error) {
 func pad(left bool) kernel {
 	return eachText(func(dst []byte, a []*vec, i int) ([]byte, error) {
 		s, length, filler := a[0].text(i), a[1].int(i), a[2].text(i)
-		if length > MaxValue {
+		if length > MaxValue || length*int64(len(filler)) > MaxValue*int64(utf8.RuneCount(filler)) {
 			return nil, errTooLong
 		}
 		if s = s[:prefix(s, length)]; !left {
