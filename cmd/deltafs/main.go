@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"deltafs/delta/fault"
+	_ "deltafs/delta/store/cloud" // adds the object stores
 )
 
 // version is set by the release build.
@@ -27,6 +28,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop; a second one ends the process.
 	context.AfterFunc(ctx, stop)
+	if isMountHelper(os.Args[0]) {
+		os.Exit(runMountHelper(ctx, os.Args[1:]))
+	}
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -79,8 +79,8 @@ func (s *Store) OpenAt(ctx context.Context, key Key, size int64) (Reader, error)
 	return r, err
 }
 
-// readWithin runs fill on the part of p that lies within an object's size.
-func readWithin(p []byte, off, size int64, fill func(p []byte) error) (int, error) {
+// ReadWithin is a Reader's ReadAt: it runs fill on the part of p that lies within size.
+func ReadWithin(p []byte, off, size int64, fill func(p []byte) error) (int, error) {
 	if off < 0 {
 		return 0, fault.New(fault.Corrupt, "read at the negative offset %d", off)
 	}
@@ -108,7 +108,7 @@ func (r *localReader) Close() error   { return r.file.Close() }
 func (r *localReader) File() *os.File { return r.file }
 
 func (r *localReader) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
-	return readWithin(p, off, r.size, func(p []byte) error {
+	return ReadWithin(p, off, r.size, func(p []byte) error {
 		return r.store.call(ctx, OpRead, r.key, func() error {
 			_, err := r.file.ReadAt(p, off)
 			return localError(err)
@@ -126,7 +126,7 @@ func (r *remoteReader) Size() int64  { return r.size }
 func (r *remoteReader) Close() error { return nil }
 
 func (r *remoteReader) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
-	return readWithin(p, off, r.size, func(p []byte) error {
+	return ReadWithin(p, off, r.size, func(p []byte) error {
 		return r.store.ReadRange(ctx, r.key, r.size, off, int64(len(p)), func(body io.Reader) error {
 			_, err := io.ReadFull(body, p)
 			return err
@@ -149,6 +149,9 @@ func (s *Store) ReadRange(ctx context.Context, key Key, size, off, length int64,
 		return consume(body)
 	})
 }
+
+// AnticipatedBytes is about the most that Prefetcher.Anticipate fetches of one object.
+const AnticipatedBytes = 16 << 20
 
 // A Prefetcher is a Reader that can fetch in the background. Its methods are
 // hints: they return at once, and their work outlives Close.
