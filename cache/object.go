@@ -134,7 +134,7 @@ func (c *Cache) Window() int64 {
 	if c.disk != nil {
 		room = max(room, c.disk.quota.limit)
 	}
-	return min(room/4, 128<<20)
+	return min(room/4, 512<<20)
 }
 
 // Prefetch starts to fetch a range into the cache, and returns at once. It is

@@ -8,7 +8,6 @@ import (
 	"weak"
 
 	"deltafs/delta/schema"
-	"deltafs/delta/store"
 	"deltafs/delta/view"
 )
 
@@ -23,6 +22,8 @@ type File struct {
 	size atomic.Int64
 	// ahead is set once a look-ahead has taken the file on.
 	ahead atomic.Bool
+	// announced and opened are the tours in which that last happened. See tour.mu.
+	announced, opened uint32
 	// plan spares a reader that opens the file repeatedly from deriving it each time.
 	plan atomic.Pointer[weak.Pointer[plan]]
 }
@@ -47,6 +48,7 @@ func (f *File) ModTime() time.Time {
 // schema. If their size isn't one that Size took from the log, the log's
 // statistics aren't trusted again, and Size is right from now on.
 func (f *File) Open(ctx context.Context) (Content, error) {
+	f.tree.tour.visit(ctx, f)
 	p, err := f.derive(ctx)
 	if err != nil {
 		return nil, err
@@ -157,20 +159,4 @@ func (f *File) Following(n int) []*File {
 		skip = 0
 	}
 	return files
-}
-
-// Anticipate tells an object store's cache that the file will be opened soon. Any
-// failure is left for that to report.
-func (f *File) Anticipate(ctx context.Context) {
-	if f.tree.view.Snapshot.Table.Store().IsLocal() {
-		return
-	}
-	source, err := f.tree.view.OpenStored(ctx, f.stored)
-	if err != nil {
-		return
-	}
-	defer source.Close()
-	if prefetcher, ok := source.(store.Prefetcher); ok {
-		prefetcher.Anticipate()
-	}
 }

@@ -32,6 +32,7 @@ type Tree struct {
 	cache *cache.Cache
 	index func() *index
 	sizer sizer
+	tour  tour
 }
 
 // Entry is a name in a directory.

@@ -8,8 +8,11 @@ package cached
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
+	"path"
+	"strconv"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -43,19 +46,35 @@ func (o *opener) open(ctx context.Context, s *store.Store, key store.Key, size, 
 	if s.IsLocal() {
 		return s.OpenAt(ctx, key, size)
 	}
-	id := fmt.Sprintf("%s %d %d", s.Identity(key), size, modTime)
-	if size < 0 || modTime == 0 {
-		// Without both, nothing tells this object from an earlier one of its name.
-		found, err := s.Stat(ctx, key)
-		if err != nil {
-			return nil, err
-		}
-		size, id = found.Size, fmt.Sprintf("%s %d %s", s.Identity(key), found.Size, found.ETag)
+	size, version, err := o.identify(ctx, s, key, size, modTime)
+	if err != nil {
+		return nil, err
 	}
+	id := fmt.Sprintf("%s %d %s", s.Identity(key), size, version)
 	fetch := func(ctx context.Context, off, length int64, consume func(io.Reader) error) error {
 		return s.ReadRange(ctx, key, size, off, length, consume)
 	}
 	return &reader{opener: o, id: id, object: o.cache.Object(id, size, fetch), habit: o.habitOf(s, key)}, nil
+}
+
+// identify returns an object's size, and what tells it from an earlier one of that name and size.
+func (o *opener) identify(ctx context.Context, s *store.Store, key store.Key, size, modTime int64) (int64, string, error) {
+	if size >= 0 && modTime != 0 {
+		return size, strconv.FormatInt(modTime, 10), nil
+	}
+	if !strings.HasPrefix(path.Base(string(key)), "deletion_vector_") {
+		found, err := s.Stat(ctx, key)
+		return found.Size, found.ETag, err
+	}
+	// The log has no size for a deletion vector's file, but its name holds a UUID.
+	known, err := o.cache.Get(ctx, "object size "+s.Identity(key), func(ctx context.Context) ([]byte, error) {
+		found, err := s.Stat(ctx, key)
+		return binary.LittleEndian.AppendUint64(nil, uint64(found.Size)), err
+	})
+	if err != nil {
+		return 0, "", err
+	}
+	return int64(binary.LittleEndian.Uint64(known)), "", nil
 }
 
 // habitOf keeps a table's checkpoints apart from its data, which has other columns.
