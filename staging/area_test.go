@@ -192,3 +192,30 @@ func TestEachMountPointFindsItsOwnArea(t *testing.T) {
 		}
 	}
 }
+
+// TestAreasOfFormatOneAreRead spells out what an area holds on disk, which every
+// later version must still open.
+func TestAreasOfFormatOneAreRead(t *testing.T) {
+	log, stateDir := deltatest.New(t, "id BIGINT").Table, t.TempDir()
+	a := open(t, stateDir, "/mnt", log)
+	must(t, a.Close())
+	for path, content := range map[string]string{
+		"claims/a.json":       `{"format":1,"txnId":"a","since":0,"moves":[{"as":"new.csv","back":"old.csv"}]}`,
+		"claims/a/new.csv":    "claimed",
+		"claims/b.json":       `{"format":1,"tx`,
+		"claims/b/b.csv":      "its manifest was cut short",
+		"claims/c/c.csv":      "committed",
+		"uploads/1/d.parquet": "being written",
+		"receipts/e.parquet":  `{"format":1,"txnId":"e","since":0,"moves":[],"receipt":"e.parquet","size":7,"digest":"xxh64:0"}`,
+	} {
+		must(t, os.MkdirAll(filepath.Dir(a.path(path)), 0o700))
+		must(t, os.WriteFile(a.path(path), []byte(content), 0o600))
+	}
+	a = open(t, stateDir, "/mnt", log)
+	receipt, err := a.Receipt("e.parquet")
+	must(t, err)
+	got := fmt.Sprint(names(t, a, StagingDir), "; ", names(t, a, claimsDir), names(t, a, uploadsDir), receipt.Size)
+	if want := "b.csv b.csv.error d.parquet d.parquet.error old.csv old.csv.error; 7"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -8,9 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"deltafs/delta/fault"
 )
@@ -105,29 +107,33 @@ func (r renamed) Unwrap() error { return r.error }
 
 // hold does steps 1 and 2.
 func (a *Area) hold(c *claim) error {
-	dirs := map[string]bool{}
+	manifest := []string{a.manifestPath(c), a.path(claimsDir)}
+	var dirs []string
 	for _, m := range c.Moves {
 		parent := filepath.Dir(a.heldPath(c, m.As))
 		if err := os.MkdirAll(parent, 0o700); err != nil {
 			return err
 		}
-		dirs[filepath.Dir(a.path(m.From))] = true
+		dirs = append(dirs, filepath.Dir(a.path(m.From)))
 		for ; parent != a.path(claimsDir); parent = filepath.Dir(parent) {
-			dirs[parent] = true
+			dirs = append(dirs, parent)
 		}
 	}
 	if err := a.writeManifest(c); err != nil {
 		return err
 	}
+	// A power cut may take an upload, whose writer is still waiting to hear of it.
+	// So its two steps share one wait for the disk.
+	if strings.HasPrefix(c.Moves[0].From, uploadsDir+"/") {
+		dirs = append(dirs, manifest...)
+	} else if err := syncPaths(manifest...); err != nil {
+		return err
+	}
 	if err := a.moveIn(c); err != nil {
 		return err
 	}
-	for dir := range dirs {
-		if err := syncPath(dir); err != nil {
-			return err
-		}
-	}
-	return nil
+	slices.Sort(dirs)
+	return syncPaths(slices.Compact(dirs)...)
 }
 
 func (a *Area) writeManifest(c *claim) error {
@@ -144,7 +150,7 @@ func (a *Area) writeManifest(c *claim) error {
 			_ = os.Chtimes(path, info.ModTime(), info.ModTime()) // at worst rsync sends it again, and is refused
 		}
 	}
-	return errors.Join(syncPath(path), syncPath(a.path(claimsDir)))
+	return nil
 }
 
 func (a *Area) moveIn(c *claim) error {
@@ -202,13 +208,21 @@ func (a *Area) giveBack(c *claim, cause error) error {
 	return cause
 }
 
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
+// syncPaths syncs files and directories side by side, so that they can share a journal commit.
+func syncPaths(paths ...string) error {
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, path := range paths {
+		group.Go(func() error {
+			f, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			return f.Sync()
+		})
 	}
-	defer f.Close()
-	return f.Sync()
+	return group.Wait()
 }
 
 // removeAll is os.RemoveAll for a tree that may have read-only directories.

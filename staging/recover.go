@@ -3,6 +3,7 @@ package staging
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,14 +32,21 @@ func (a *Area) recover() error {
 	}
 	uploads, err := os.ReadDir(a.path(uploadsDir))
 	for _, upload := range uploads {
-		dir := a.path(uploadsDir, upload.Name())
-		files, readErr := os.ReadDir(dir)
-		for _, f := range files {
-			readErr = errors.Join(readErr, a.restage(filepath.Join(dir, f.Name()), f.Name(), errInterrupted))
-		}
-		err = errors.Join(err, readErr, os.Remove(dir))
+		err = errors.Join(err, a.restageAll(a.path(uploadsDir, upload.Name())))
 	}
 	return err
+}
+
+// restageAll moves what is in dir to @staging, and removes dir.
+func (a *Area) restageAll(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		err = errors.Join(err, a.restage(filepath.Join(dir, entry.Name()), entry.Name(), errInterrupted))
+	}
+	if err != nil {
+		return err
+	}
+	return os.Remove(dir)
 }
 
 func exists(path string) bool {
@@ -52,8 +60,11 @@ func (a *Area) recoverClaim(id string) error {
 		return removeAll(a.path(claimsDir, id))
 	}
 	c, err := readManifest(manifest)
-	if errors.Is(err, fault.Corrupt) && removeEmpty(a.path(claimsDir, id)) {
-		return os.Remove(manifest) // cut short in step 1, before anything was moved
+	if errors.Is(err, fault.Corrupt) { // it never became durable, so no commit was tried
+		if err := a.restageAll(a.path(claimsDir, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return os.Remove(manifest)
 	} else if err != nil {
 		return err
 	}
@@ -61,17 +72,6 @@ func (a *Area) recoverClaim(id string) error {
 		go a.settleLater(c)
 	}
 	return nil
-}
-
-// removeEmpty removes a tree if it holds only directories, and reports whether it is gone.
-func removeEmpty(dir string) bool {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if entry.IsDir() {
-			removeEmpty(filepath.Join(dir, entry.Name()))
-		}
-	}
-	return os.Remove(dir) == nil || !exists(dir)
 }
 
 // settle asks the log what became of c. It returns false if the log can't say yet.

@@ -77,7 +77,7 @@ func (a *Area) restage(from, name string, cause error) error {
 		}
 		if err == nil {
 			a.explain(name, cause)
-			return syncPath(a.path(StagingDir, dir))
+			return syncPaths(a.path(StagingDir, dir))
 		} else if err != syscall.EEXIST {
 			return err
 		}
