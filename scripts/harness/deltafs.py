@@ -66,10 +66,13 @@ class Mount:
 
 
 @contextlib.contextmanager
-def daemon(command: list[str], point: Path, env: Mapping[str, str] | None = None) -> Iterator[Mount]:
-    """Runs a command that mounts `point` in the foreground, until the block ends."""
-    point.mkdir(parents=True, exist_ok=True)
-    log = point.with_suffix(".log")
+def daemon(
+    command: list[str], point: Path, env: Mapping[str, str] | None = None, fresh: bool = False
+) -> Iterator[Mount]:
+    """Runs a command that mounts `point` in the foreground, until the block ends. If `fresh`, it makes its folder."""
+    if not fresh:
+        point.mkdir(parents=True, exist_ok=True)
+    log = (point.parent if fresh else point).with_suffix(".log")
     with log.open("wb") as output:
         process = subprocess.Popen(command, env={**os.environ, **(env or {})}, stdout=output, stderr=output)
     try:
