@@ -10,6 +10,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
@@ -35,17 +37,22 @@ type Ref struct {
 	sum    uint32
 }
 
+const largeTempDir = "/var/tmp"
+
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	buffers    = sync.Pool{New: func() any { return new([]byte) }}
 )
 
-// New returns an empty File in dir, or in the system's temporary directory if
-// dir is empty.
+// New returns an empty File in dir, which is as for Temp.
 func New(dir string) *File { return &File{dir: dir} }
 
 // Temp creates a file with no name in dir, so that not even a crash leaves it behind.
+// An empty dir means $TMPDIR, or else /var/tmp, since /tmp is often held in memory.
 func Temp(dir string) (*os.File, error) {
+	if dir == "" && os.Getenv("TMPDIR") == "" && unix.Access(largeTempDir, unix.W_OK) == nil {
+		dir = largeTempDir
+	}
 	file, err := os.CreateTemp(dir, "deltafs-spill-")
 	if err != nil {
 		return nil, fmt.Errorf("create a temporary file (TMPDIR chooses where): %w", err)

@@ -80,7 +80,9 @@ def _cp(mount: Path, file: Path) -> Sample:
 
 
 def _stage_and_rename(mount: Path, file: Path) -> Sample:
-    return measure.command("sh", "-c", 'cp "$1" "$2/@staging/" && mv "$2/@staging/$3" "$2/@append/"', "-", file, mount, file.name)
+    return measure.command(
+        "sh", "-c", 'cp "$1" "$2/@staging/" && mv "$2/@staging/$3" "$2/@append/"', "-", file, mount, file.name
+    )
 
 
 def _copy_each(mount: Path, files: list[Path]) -> Sample:

@@ -78,10 +78,18 @@ def drop_commits_before_checkpoint(table):
 KINDS = {
     "plain": ([], True),
     "partitioned": (["--partition-by", "region", "--add-check", "positive=id > 0", *settings("appendOnly=true")], True),
-    "feed-and-vectors": (["--partition-by", "region", *settings("enableChangeDataFeed=true", "enableDeletionVectors=true")], True),
-    "names": (["--partition-by", "region", *settings("columnMapping.mode=name", "checkpoint.writeStatsAsJson=false")], False),
+    "feed-and-vectors": (
+        ["--partition-by", "region", *settings("enableChangeDataFeed=true", "enableDeletionVectors=true")],
+        True,
+    ),
+    "names": (
+        ["--partition-by", "region", *settings("columnMapping.mode=name", "checkpoint.writeStatsAsJson=false")],
+        False,
+    ),
     "ids-v2-tracked": (
-        settings("columnMapping.mode=id", "checkpointPolicy=v2", "enableRowTracking=true", "enableInCommitTimestamps=true"),
+        settings(
+            "columnMapping.mode=id", "checkpointPolicy=v2", "enableRowTracking=true", "enableInCommitTimestamps=true"
+        ),
         False,
     ),
 }
@@ -120,7 +128,9 @@ def test_delta_rs_reads_filters_and_appends(kind):
 def test_spark_reads_filters_and_appends(kind, spark):
     table, _ = kind
     assert multiset(spark_delta(spark, table)) == multiset(rows(0, 1, 2, 3))
-    query = " UNION ALL ".join(f"SELECT {n} AS n, id FROM delta.`{table}` WHERE {where}" for n, where in enumerate(FILTERS))
+    query = " UNION ALL ".join(
+        f"SELECT {n} AS n, id FROM delta.`{table}` WHERE {where}" for n, where in enumerate(FILTERS)
+    )
     found = sorted(map(tuple, spark.sql(query).collect()))
     assert found == [(n, ROWS[i][0]) for n, numbers in enumerate(FILTERS.values()) for i in numbers]
     spark.sql(f"INSERT INTO delta.`{table}` SELECT * FROM delta.`{table}` WHERE id = 1")
@@ -146,7 +156,12 @@ def test_spark_takes_turns_with_identities_defaults_and_generated_columns(spark,
     assert commit_text(table, "ts\n2024-06-01 10:00\n2024-06-02 10:00\n").returncode == 0
     spark.sql(f"INSERT INTO delta.`{table}` (ts) VALUES (TIMESTAMP_NTZ '2024-06-03 10:00:00')")
     assert commit_text(table, "ts,code\n2024-06-04 10:00,old\n").returncode == 0
-    assert query(spark, table, "n, code, dayofmonth(day)") == [(5, "new", 1), (10, "new", 2), (15, "new", 3), (20, "old", 4)]
+    assert query(spark, table, "n, code, dayofmonth(day)") == [
+        (5, "new", 1),
+        (10, "new", 2),
+        (15, "new", 3),
+        (20, "old", 4),
+    ]
 
 
 def test_appends_to_a_clustered_table_that_spark_made(spark, tmp_path):
@@ -160,22 +175,34 @@ def test_appends_to_a_clustered_table_that_spark_made(spark, tmp_path):
     assert query(spark, table, "_metadata.row_id, code") == [(0, "a"), (1, "b"), (2, "c"), (4, "e")]
     assert commit_text(table, "id,code\n6,f\n", "--mode", "overwrite").returncode == 0
     feed = spark.read.format("delta").options(readChangeFeed=True, startingVersion=4).load(str(table))
-    assert sorted(map(tuple, feed.select("id", "_change_type").collect())) == [(n, "delete") for n in (1, 2, 3, 5)] + [(6, "insert")]
+    assert sorted(map(tuple, feed.select("id", "_change_type").collect())) == [(n, "delete") for n in (1, 2, 3, 5)] + [
+        (6, "insert")
+    ]
 
 
 def test_spark_follows_an_altered_table(spark, tmp_path):
     table = tmp_path / "table"
     write_deltalake(table, pa.table({"a": pa.array([1], pa.int32()), "b": ["old"], "p": [1]}), partition_by=["p"])
-    features = settings("columnMapping.mode=name", "enableTypeWidening=true", "enableRowTracking=true", "enableInCommitTimestamps=true")
-    deltafs.run("alter", table, *features, "--drop-column", "b", "--rename-column", "p=part no", "--add-check", "positive=a > 0")
+    features = settings(
+        "columnMapping.mode=name", "enableTypeWidening=true", "enableRowTracking=true", "enableInCommitTimestamps=true"
+    )
+    deltafs.run(
+        "alter", table, *features, "--drop-column", "b", "--rename-column", "p=part no", "--add-check", "positive=a > 0"
+    )
     commit(table, pa.table({"a": [2**40], "b": [2.5], "part no": [2]}), "--merge-schema")
     spark.sql(f"INSERT INTO delta.`{table}` VALUES (3, 3, 3.5)")
-    assert query(spark, table, "_metadata.row_id, a, `part no`, b") == [(0, 1, 1, None), (1, 2**40, 2, 2.5), (2, 3, 3, 3.5)]
+    assert query(spark, table, "_metadata.row_id, a, `part no`, b") == [
+        (0, 1, 1, None),
+        (1, 2**40, 2, 2.5),
+        (2, 3, 3, 3.5),
+    ]
     with pytest.raises(Exception, match="positive"):
         spark.sql(f"INSERT INTO delta.`{table}` VALUES (-1, 3, 3.5)")
 
 
-TOOLS_DDL = "id BIGINT, small INT, kind STRING, seen TIMESTAMP, amount DECIMAL(12,2), tags ARRAY<STRING>, note STRING, day DATE"
+TOOLS_DDL = (
+    "id BIGINT, small INT, kind STRING, seen TIMESTAMP, amount DECIMAL(12,2), tags ARRAY<STRING>, note STRING, day DATE"
+)
 TOOLS_ROWS = pa.table(
     {
         "id": [1, 2],
@@ -220,7 +247,9 @@ def test_parquet_from_pandas(tools_table, tmp_path):
 
     frame["seen"] += pd.Timedelta(1, "ns")
     frame.to_parquet(tmp_path / "fine.parquet")
-    assert 'fine.parquet: row 1, column "seen"' in deltafs.attempt("commit", tools_table, tmp_path / "fine.parquet").stderr
+    assert (
+        'fine.parquet: row 1, column "seen"' in deltafs.attempt("commit", tools_table, tmp_path / "fine.parquet").stderr
+    )
 
 
 @pytest.mark.parametrize("options", ["", ", WRITE_PARTITION_COLUMNS", ", PARQUET_VERSION v2, COMPRESSION brotli"])
