@@ -96,22 +96,27 @@ func sidecarObject(s sidecar) store.Object {
 	}
 }
 
-// count returns how many values a field has in a row group according to the footer, or -1.
-func count(b *pq.Binding, group int, field leafRange) int64 {
-	if b.Leaf(field.lo).Stored < 0 {
+// count returns how many values a field, not a list or a map, has in a row group according to the footer, or -1.
+func (p *parquetPart) count(group int, field leafRange) int64 {
+	if p.Leaf(field.lo).Stored < 0 {
 		return 0
 	}
-	if nulls := b.Stats(group, field.lo).Nulls; nulls >= 0 {
-		return b.File.GroupRows(group) - nulls
+	if nulls := p.Stats(group, field.lo).Nulls; nulls >= 0 {
+		return p.File.GroupRows(group) - nulls
 	}
 	return -1
 }
 
+// stored returns those of the fields that may have a value in a row group.
+func (p *parquetPart) stored(group int, fields ...leafRange) []leafRange {
+	return slices.DeleteFunc(fields, func(field leafRange) bool { return p.count(group, field) == 0 })
+}
+
 // eachRow calls visit with each row of a group, having read only the given fields.
 // visit may end the reading with errEnough.
-func eachRow(ctx context.Context, b *pq.Binding, group int, r *rowReader, fields []leafRange, visit func(row int) error) (err error) {
+func (p *parquetPart) eachRow(ctx context.Context, group int, r *rowReader, fields []leafRange, visit func(row int) error) (err error) {
 	defer fault.Recover(&err, "a row group")
-	for batch, err := range b.ReadLeaves(ctx, group, leafList(fields...)) {
+	for batch, err := range p.ReadLeaves(ctx, group, leafList(fields...)) {
 		if err != nil {
 			return err
 		}
@@ -133,11 +138,11 @@ func (p *parquetPart) tableActions(ctx context.Context, c *change, names ...stri
 	for _, name := range names {
 		action := leavesUnder(actionSchema, name)
 		for group := range p.File.RowGroups() {
-			left := count(p.Binding, group, action)
+			left := p.count(group, action)
 			if left == 0 {
 				continue
 			}
-			err := eachRow(ctx, p.Binding, group, &r, []leafRange{action}, func(row int) error {
+			err := p.eachRow(ctx, group, &r, []leafRange{action}, func(row int) error {
 				if r.vector(action, row) == nil {
 					return nil
 				}
@@ -159,12 +164,12 @@ func (p *parquetPart) tableActions(ctx context.Context, c *change, names ...stri
 
 // eachRemove visits the remove actions of a row group.
 func (p *parquetPart) eachRemove(ctx context.Context, group int, visit func(*fileAction) error) error {
-	if count(p.Binding, group, removeLeaves.path) == 0 {
+	if p.count(group, removeLeaves.path) == 0 {
 		return nil
 	}
 	var r rowReader
 	var f fileAction
-	return eachRow(ctx, p.Binding, group, &r, []leafRange{removeLeaves.all}, func(row int) error {
+	return p.eachRow(ctx, group, &r, []leafRange{removeLeaves.all}, func(row int) error {
 		if !r.file(removeLeaves, row, &f) {
 			return nil
 		}
@@ -175,30 +180,26 @@ func (p *parquetPart) eachRemove(ctx context.Context, group int, visit func(*fil
 // eachAdd visits every row of a group, with nil for one that isn't an add.
 // Statistics come as JSON, even where the checkpoint has them only parsed.
 func (p *parquetPart) eachAdd(ctx context.Context, group int, withPartition bool, visit func(*fileAction) error) error {
-	adds := count(p.Binding, group, addLeaves.path)
+	adds := p.count(group, addLeaves.path)
 	if adds == 0 {
 		return nil
 	}
-	b, at := p.Binding, addLeaves
-	if adds < 0 || count(b, group, at.stats) != adds {
-		var err error
-		if b, err = p.bindParsedStats(); err != nil {
+	at := addLeaves
+	if adds < 0 || p.count(group, at.stats) != adds {
+		withParsed, err := p.bindParsedStats()
+		if err != nil {
 			return err
 		}
-		at = fileLeavesOf(b.Schema(), "add")
+		p, at = &parquetPart{withParsed}, fileLeavesOf(withParsed.Schema(), "add")
 	}
-	fields := []leafRange{at.path, at.size, at.modTime, at.tags, at.parsedStats}
+	fields := append(p.stored(group, at.path, at.size, at.modTime, at.stats, at.dv, at.baseRowID, at.commitVersion, at.clusteringProvider),
+		at.tags, at.parsedStats)
 	if withPartition {
 		fields = append(fields, at.partitionValues)
 	}
-	for _, field := range []leafRange{at.stats, at.dv, at.baseRowID, at.commitVersion, at.clusteringProvider} {
-		if count(b, group, field) != 0 {
-			fields = append(fields, field)
-		}
-	}
 	var r rowReader
 	var f fileAction
-	return eachRow(ctx, b, group, &r, fields, func(row int) error {
+	return p.eachRow(ctx, group, &r, fields, func(row int) error {
 		if !r.file(at, row, &f) {
 			return visit(nil)
 		}

@@ -2,6 +2,7 @@ package delta
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 
 	"github.com/go-faster/jx"
@@ -90,6 +91,19 @@ func (f *actionFile) flush() error {
 		}
 	}
 	return f.wait()
+}
+
+// copyGroup adds a row group of another checkpoint without decoding it.
+func (f *actionFile) copyGroup(ctx context.Context, from *pq.File, group int) error {
+	binding, err := from.Bind(f.schema, pq.BindOptions{})
+	if err == nil {
+		err = f.flush()
+	}
+	if err != nil {
+		return err
+	}
+	f.rows += from.GroupRows(group)
+	return f.writer.CopyGroup(ctx, binding, group)
 }
 
 func (f *actionFile) close() ([]byte, error) {

@@ -54,17 +54,14 @@ func (t *Table) readPart(ctx context.Context, o store.Object) (*change, error) {
 // readSegments reads only the columns that a listing needs.
 func (p *parquetPart) readSegments(ctx context.Context, group int) ([]*segment, error) {
 	at := addLeaves
-	if count(p.Binding, group, at.path) == 0 {
+	if p.count(group, at.path) == 0 {
 		return nil, nil
 	}
-	fields := []leafRange{at.path, at.partitionValues, at.size, at.modTime}
-	if count(p.Binding, group, at.dv) != 0 {
-		fields = append(fields, at.dv)
-	}
+	fields := append(p.stored(group, at.dv), at.path, at.partitionValues, at.size, at.modTime)
 	var r rowReader
 	var f fileAction
 	b, next := newSegmentBuilder(), int32(0)
-	err := eachRow(ctx, p.Binding, group, &r, fields, func(row int) error {
+	err := p.eachRow(ctx, group, &r, fields, func(row int) error {
 		next++
 		switch isAdd := r.listed(at, row, &f); {
 		case isAdd && f.size >= 0:

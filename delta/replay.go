@@ -1,102 +1,71 @@
 package delta
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/go-faster/jx"
 
 	"deltafs/delta/store"
 )
 
-// A fileVisitor is given whole file actions, whose byte slices last only for the call.
-type fileVisitor struct {
-	add    func(*fileAction) error // nil if adds aren't wanted
-	remove func(*fileAction) error
+// A reconciler replays a log backward, and passes on the actions that stand in a snapshot.
+type reconciler struct {
+	snapshot *Snapshot
+	visitor  fileVisitor
+	added    []bool // by entry
+	removed  map[FileID]bool
+	// touched has a flag for the hash of each file that the commits name. The
+	// other adds of the checkpoint are live, which saves looking them up.
+	touched []bool
 }
 
-// A stateReader visits a snapshot's live files and tombstones, each once.
-type stateReader func(fileVisitor) error
-
-// readState calls use with a way to stream s's file actions from the log, which
-// costs a checkpoint and the commits after it, and keeps nothing. If that
-// checkpoint proves to be damaged, use is called again with an earlier one.
-func (s *Snapshot) readState(ctx context.Context, use func(stateReader) error) error {
-	t := s.Table
-	hint, err := checkpointHint(ctx, t.store)
-	if err != nil {
-		return err
-	}
-	if _, err := t.refresh(ctx); err != nil {
-		return err
-	}
-	if err := t.noteCheckpoint(ctx, hint); err != nil {
-		return err
-	}
-	try := func(l *listing) error {
-		if l == nil || l.generation != s.generation {
-			return errRecreated(s)
-		}
-		var firstErr error
-		for _, from := range l.starts(s.Version) {
-			err := use(func(v fileVisitor) error { return t.replayBackward(ctx, l, from, s.Version, s.reconcile(v)) })
-			if !isDamage(err) {
-				return err
-			}
-			if firstErr == nil {
-				firstErr = err
-			}
-		}
-		if firstErr == nil {
-			firstErr = l.whyNot(s.Version)
-		}
-		return fmt.Errorf("%s: %w", s, firstErr)
-	}
-	if err := try(t.known()); !isDamage(err) {
-		return err
-	}
-	l, err := t.relist(ctx)
-	if err != nil {
-		return err
-	}
-	return try(l)
+func newReconciler(s *Snapshot, v fileVisitor) *reconciler {
+	return &reconciler{s, v, make([]bool, s.counts.entries), map[FileID]bool{}, make([]bool, 1+s.NumFiles()/4)}
 }
 
-// reconcile passes on, of actions that come newest first, those that stand in s.
-func (s *Snapshot) reconcile(v fileVisitor) fileVisitor {
-	added, removed := make([]bool, s.counts.entries), map[FileID]bool{}
-	reconciled := fileVisitor{remove: func(f *fileAction) error {
-		id := fileID(store.URI(f.path), f.dv)
-		if _, live := s.find(id); live || removed[id] {
-			return nil
-		}
-		removed[id] = true
-		return v.remove(f)
-	}}
-	if v.add != nil {
-		reconciled.add = func(f *fileAction) error {
-			entry, live := s.find(fileID(store.URI(f.path), f.dv))
-			if !live || added[entry] {
-				return nil
-			}
-			added[entry] = true
-			return v.add(f)
-		}
+func (r *reconciler) flag(f *fileAction) *bool { return &r.touched[f.hash()%uint32(len(r.touched))] }
+
+// unvisited returns the flag of a live file whose newest add is yet to come, or nil.
+func (r *reconciler) unvisited(f *fileAction) *bool {
+	if entry, live := r.snapshot.find(fileID(store.URI(f.path), f.dv)); live && !r.added[entry] {
+		return &r.added[entry]
 	}
-	return reconciled
+	return nil
 }
 
-// replayBackward visits the file actions from a version back to a start.
-func (t *Table) replayBackward(ctx context.Context, l *listing, from start, version int64, v fileVisitor) error {
-	commits, _ := l.between(from.version, version)
+// stands reports whether an add of the checkpoint is neither removed nor replaced by the commits.
+func (r *reconciler) stands(f *fileAction) bool { return !*r.flag(f) || r.unvisited(f) != nil }
+
+func (r *reconciler) add(f *fileAction) error {
+	visited := r.unvisited(f)
+	if visited == nil {
+		return nil
+	}
+	*visited = true
+	return r.visitor.add(f)
+}
+
+func (r *reconciler) remove(f *fileAction) error {
+	id := fileID(store.URI(f.path), f.dv)
+	if _, live := r.snapshot.find(id); live || r.removed[id] {
+		return nil
+	}
+	r.removed[id] = true
+	return r.visitor.remove(f)
+}
+
+// replay goes from the snapshot's version back to a start.
+func (r *reconciler) replay(ctx context.Context, l *listing, from start) error {
+	t := r.snapshot.Table
+	commits, _ := l.between(from.version, r.snapshot.Version)
 	files := make([]store.Object, 0, len(commits))
 	for _, commit := range slices.Backward(commits) {
 		files = append(files, store.Object{Key: CommitKey(commit.version), Size: commit.size})
 	}
-	if err := t.visitJSON(ctx, files, v); err != nil || from.checkpoint == nil {
+	if err := r.replayJSON(ctx, files); err != nil || from.checkpoint == nil {
 		return err
 	}
 	for _, part := range from.checkpoint.parts {
@@ -106,9 +75,9 @@ func (t *Table) replayBackward(ctx context.Context, l *listing, from start, vers
 		}
 		for _, o := range append(sidecars, part) {
 			if isJSON(o) {
-				err = t.visitJSON(ctx, []store.Object{o}, v)
+				err = r.replayJSON(ctx, []store.Object{o})
 			} else {
-				err = t.withPart(ctx, o, func(p *parquetPart) error { return p.visit(ctx, v) })
+				err = t.withPart(ctx, o, func(p *parquetPart) error { return r.replayPart(ctx, p) })
 			}
 			if err != nil {
 				return err
@@ -118,19 +87,26 @@ func (t *Table) replayBackward(ctx context.Context, l *listing, from start, vers
 	return nil
 }
 
-func (p *parquetPart) visit(ctx context.Context, v fileVisitor) error {
+func (r *reconciler) replayPart(ctx context.Context, p *parquetPart) error {
 	for group := range p.File.RowGroups() {
-		if err := p.eachRemove(ctx, group, v.remove); err != nil {
+		if err := p.eachRemove(ctx, group, r.remove); err != nil {
 			return err
 		}
-		if v.add == nil {
+		if r.visitor.add == nil {
 			continue
 		}
+		if copyGroup := r.visitor.copyGroup; copyGroup != nil {
+			if copied, err := copyGroup(p, group, func() (bool, error) { return r.allStand(ctx, p, group) }); err != nil {
+				return err
+			} else if copied {
+				continue
+			}
+		}
 		err := p.eachAdd(ctx, group, true, func(f *fileAction) error {
-			if f == nil {
+			if f == nil || !r.stands(f) {
 				return nil
 			}
-			return v.add(f)
+			return r.visitor.add(f)
 		})
 		if err != nil {
 			return err
@@ -139,18 +115,51 @@ func (p *parquetPart) visit(ctx context.Context, v fileVisitor) error {
 	return nil
 }
 
-type visitedAction struct {
-	fileAction
-	visit func(*fileAction) error
+// allStand reports whether every row of a group is an add that stands.
+func (r *reconciler) allStand(ctx context.Context, p *parquetPart, group int) (bool, error) {
+	var rows rowReader
+	var f fileAction
+	all := true
+	err := p.eachRow(ctx, group, &rows, p.stored(group, addLeaves.path, addLeaves.dv), func(row int) error {
+		if all = rows.listed(addLeaves, row, &f) && r.stands(&f); !all {
+			return errEnough
+		}
+		return nil
+	})
+	return all, err
 }
 
-// visitJSON reads files in parallel, and visits each one's actions from its last line to its first.
-func (t *Table) visitJSON(ctx context.Context, files []store.Object, v fileVisitor) error {
-	return inOrder(ctx, len(files), readers(t.store), func(ctx context.Context, i int) ([]visitedAction, error) {
-		return readJSON(ctx, t.store, files[i].Key, files[i].Size, v.collect)
-	}, func(_ int, actions []visitedAction) error {
-		for i := range slices.Backward(actions) {
-			if err := actions[i].visit(&actions[i].fileAction); err != nil {
+// A parsedFile is the file actions of a JSON file, and the bytes that they refer to.
+type parsedFile struct {
+	actions []parsedAction
+	text    []byte
+}
+
+type parsedAction struct {
+	fileAction
+	isAdd bool
+}
+
+var parsedFiles = sync.Pool{New: func() any { return new(parsedFile) }}
+
+func (p *parsedFile) keep(text []byte) []byte {
+	p.text = append(p.text, text...)
+	return p.text[len(p.text)-len(text):]
+}
+
+// replayJSON reads files in parallel, and goes through each from its last line to its first.
+func (r *reconciler) replayJSON(ctx context.Context, files []store.Object) error {
+	s := r.snapshot.Table.store
+	return inOrder(ctx, len(files), readers(s), func(ctx context.Context, i int) (*parsedFile, error) {
+		return readJSON(ctx, s, files[i].Key, files[i].Size, r.parse)
+	}, func(_ int, file *parsedFile) error {
+		defer parsedFiles.Put(file)
+		for i := range slices.Backward(file.actions) {
+			action, visit := &file.actions[i], r.remove
+			if *r.flag(&action.fileAction) = true; action.isAdd {
+				visit = r.add
+			}
+			if err := visit(&action.fileAction); err != nil {
 				return err
 			}
 		}
@@ -158,36 +167,19 @@ func (t *Table) visitJSON(ctx context.Context, files []store.Object, v fileVisit
 	})
 }
 
-func (v fileVisitor) collect(r io.Reader) (actions []visitedAction, err error) {
+func (r *reconciler) parse(lines io.Reader) (*parsedFile, error) {
+	file := parsedFiles.Get().(*parsedFile)
+	file.actions, file.text = file.actions[:0], file.text[:0]
 	var f fileAction
-	err = scanActions(r, func(d *jx.Decoder, name []byte) error {
-		visit, isAdd := v.remove, string(name) == "add"
-		if isAdd {
-			visit = v.add
-		}
-		if visit == nil || !isAdd && string(name) != "remove" {
+	return file, scanActions(lines, func(d *jx.Decoder, name []byte) error {
+		isAdd := string(name) == "add" && r.visitor.add != nil
+		if !isAdd && string(name) != "remove" {
 			return d.Skip()
 		}
 		err := f.decode(d, isAdd, true)
 		kept := f
-		kept.path, kept.partitionValues, kept.stats = bytes.Clone(f.path), bytes.Clone(f.partitionValues), bytes.Clone(f.stats)
-		actions = append(actions, visitedAction{kept, visit})
+		kept.path, kept.partitionValues, kept.stats = file.keep(f.path), file.keep(f.partitionValues), file.keep(f.stats)
+		file.actions = append(file.actions, parsedAction{kept, isAdd})
 		return err
 	})
-	return actions, err
-}
-
-// Tombstones returns the removes that stand at this version: those that its
-// checkpoint kept and those committed since, expired or not.
-func (s *Snapshot) Tombstones(ctx context.Context) (removes []Remove, err error) {
-	partitions := partitionMaps{}
-	err = s.readState(ctx, func(read stateReader) error {
-		removes = nil
-		return read(fileVisitor{remove: func(f *fileAction) error {
-			values, err := partitions.get(f.partitionValues)
-			removes = append(removes, f.remove(values))
-			return err
-		}})
-	})
-	return removes, err
 }

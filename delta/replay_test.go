@@ -206,29 +206,29 @@ func TestLargeVersionsSurviveCheckpoints(t *testing.T) {
 	for _, policy := range []string{"classic", "v2"} {
 		l := newRawLog(t, oldProtocol.With(delta.V2Checkpoint), "delta.checkpointPolicy="+policy)
 		var grow, shrink delta.Commit
-		for i := range 70_000 {
+		for i := range 110_000 {
 			add := fileAdd(strconv.Itoa(i), strconv.Itoa(i%7))
 			add.Stats = fmt.Sprintf(`{"numRecords":%d,"padding":"................"}`, i)
-			if grow.Adds = append(grow.Adds, add); i%1000 == 0 {
+			if grow.Adds = append(grow.Adds, add); i < 70 {
 				shrink.Removes = append(shrink.Removes, add.Remove(time.Now(), true))
 			}
 		}
 		l.commit(grow)
 		l.checkpoint()
-		l.commit(shrink)
+		l.commit(shrink) // leaves some row groups to be copied whole
 		l.checkpoint()
 		l.dropCommits(0, 1)
 		s, listed := must(l.open().Latest(t.Context())), 0
 		runtime.GC() // frees the mappings of the tables before
 		for _, p := range s.Partitions() {
 			for _, f := range s.FilesIn(p) {
-				if rows := must(s.Rows(t.Context(), f)); string(f.URI) != strconv.FormatInt(rows, 10) || rows%7 != p.Values[0].Int || rows%1000 == 0 {
+				if rows := must(s.Rows(t.Context(), f)); string(f.URI) != strconv.FormatInt(rows, 10) || rows%7 != p.Values[0].Int || rows < 70 {
 					t.Fatalf("file %s of partition %v has %d rows", f.URI, p.Values, rows)
 				}
 				listed++
 			}
 		}
-		if tombstones := len(must(s.Tombstones(t.Context()))); listed != 69_930 || tombstones != 70 {
+		if tombstones := len(must(s.Tombstones(t.Context()))); listed != 109_930 || tombstones != 70 {
 			t.Errorf("%d files and %d tombstones", listed, tombstones)
 		}
 	}
