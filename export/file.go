@@ -7,6 +7,7 @@ import (
 	"time"
 	"weak"
 
+	"deltafs/delta/fault"
 	"deltafs/delta/schema"
 	"deltafs/delta/view"
 )
@@ -57,7 +58,8 @@ func (f *File) Open(ctx context.Context) (Content, error) {
 }
 
 // derive works out the file's extents, and remembers its size.
-func (f *File) derive(ctx context.Context) (*plan, error) {
+func (f *File) derive(ctx context.Context) (_ *plan, err error) {
+	defer fault.Recover(&err, "a data file")
 	if kept := f.plan.Load(); kept != nil {
 		if p := kept.Value(); p != nil {
 			return p, nil

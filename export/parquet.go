@@ -105,7 +105,8 @@ func openEach(ctx context.Context, v *view.View, files []view.File, use func(int
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(filesAtOnce)
 	for i := 0; i < len(files) && running.Err() == nil; i++ {
-		group.Go(func() error {
+		group.Go(func() (err error) {
+			defer fault.Recover(&err, "a footer")
 			r, err := v.Open(running, files[i])
 			if err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"deltafs/cache"
+	"deltafs/delta/fault"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 	"deltafs/delta/view"
@@ -133,7 +134,10 @@ func (o *output) examine(ctx context.Context, files []view.File, readers []*view
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, r := range readers {
 		if !files[i].Masked() {
-			group.Go(func() error { return o.view.Explain(files[i], r.Binding.CheckCalendar(ctx)) })
+			group.Go(func() (err error) {
+				defer fault.Recover(&err, "a timestamp column")
+				return o.view.Explain(files[i], r.Binding.CheckCalendar(ctx))
+			})
 			continue
 		}
 		for g := range r.File.RowGroups() {

@@ -49,7 +49,8 @@ func (r *Reader) mask(ctx context.Context, g int) (m *mask, err error) {
 	return lazy.mask, err
 }
 
-func (r *Reader) buildMask(ctx context.Context, g int) (*mask, error) {
+func (r *Reader) buildMask(ctx context.Context, g int) (_ *mask, err error) {
+	defer fault.Recover(&err, "a row group")
 	rows, start := r.File.GroupRows(g), uint64(r.starts[g])
 	if rows > maxGroupRows {
 		return nil, fault.New(fault.TooLarge, "row group %d claims %d rows, and the limit is %d", g, rows, maxGroupRows)

@@ -101,6 +101,7 @@ func (v *View) Open(ctx context.Context, f File) (*Reader, error) {
 }
 
 func (r *Reader) load(ctx context.Context) (err error) {
+	defer fault.Recover(&err, "its footer")
 	if r.File, err = pq.Open(ctx, r.Source); err != nil {
 		return err
 	}

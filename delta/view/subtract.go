@@ -42,7 +42,7 @@ func subtract(ctx context.Context, a, b *View) (restA, restB []File, err error) 
 	all := slices.Concat(sides[0], sides[1])
 	var rows int64
 	for _, c := range all {
-		rows += c.rows
+		rows += min(c.rows, MaxDiffRows+1) // A damaged count mustn't overflow the sum.
 	}
 	if rows > MaxDiffRows || len(all) > maxDiffFiles {
 		return nil, nil, tooManyRows()
@@ -204,7 +204,9 @@ func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files [
 				reading.Add(1)
 				if !start(func(out chan<- *block) {
 					defer reading.Done()
-					markGroup(ctx, r, g, uint64(firstIndex+i)<<positionBits, f.partition, keys, out)
+					if err := markGroup(ctx, r, g, uint64(firstIndex+i)<<positionBits, f.partition, keys, out); err != nil {
+						send(ctx, out, &block{err: err})
+					}
 				}) {
 					reading.Done()
 				}
@@ -215,21 +217,24 @@ func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files [
 	return s
 }
 
-func markGroup(ctx context.Context, r *Reader, g int, file uint64, partition int, keys *[2]column.HashKey, out chan<- *block) {
+func markGroup(ctx context.Context, r *Reader, g int, file uint64, partition int, keys *[2]column.HashKey, out chan<- *block) (err error) {
+	defer fault.Recover(&err, "a row group")
 	first, second := column.NewHasher(keys[0]), column.NewHasher(keys[1])
 	for rows, err := range r.Read(ctx, g, ReadOptions{Positions: true}) {
+		if err != nil {
+			return err
+		}
 		b := blocks.Get().(*block)
-		*b = block{marks: b.marks[:0], partition: partition, err: err}
-		if err == nil {
-			x, y := first.Rows(rows.Batch), second.Rows(rows.Batch)
-			for i, p := range rows.Positions {
-				b.marks = append(b.marks, mark{fingerprint{x[i], y[i]}, file | uint64(p)})
-			}
+		*b = block{marks: b.marks[:0], partition: partition}
+		x, y := first.Rows(rows.Batch), second.Rows(rows.Batch)
+		for i, p := range rows.Positions {
+			b.marks = append(b.marks, mark{fingerprint{x[i], y[i]}, file | uint64(p)})
 		}
 		if !send(ctx, out, b) {
-			return
+			break
 		}
 	}
+	return nil
 }
 
 // next returns nil at the end, which cancellation also brings.

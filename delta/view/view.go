@@ -22,6 +22,7 @@ import (
 
 	"deltafs/delta"
 	"deltafs/delta/column"
+	"deltafs/delta/fault"
 	"deltafs/delta/schema"
 )
 
@@ -223,7 +224,10 @@ func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) 
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(max(16, runtime.GOMAXPROCS(0)))
 	for i := 0; i < n && running.Err() == nil; i++ {
-		group.Go(func() error { return do(running, i) })
+		group.Go(func() (err error) {
+			defer fault.Recover(&err, "a data file")
+			return do(running, i)
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err

@@ -289,3 +289,14 @@ func TestDiffAcrossRepartitioning(t *testing.T) {
 	expectRows(t, "added", added, []any{2, "c"})
 	expectRows(t, "removed", removed, []any{2, "b"})
 }
+
+func TestDiffOfTooManyRowsIsRefusedFromTheLog(t *testing.T) {
+	table := deltatest.New(t, "id INT")
+	huge := delta.Add{Path: "absent", Size: 1, DataChange: true, Stats: fmt.Sprintf(`{"numRecords":%d}`, view.MaxDiffRows)}
+	older, rewritten := table.Commit(delta.Commit{Adds: []delta.Add{huge}}), huge
+	rewritten.Path = "absent too"
+	newer := table.Commit(delta.Commit{Adds: []delta.Add{rewritten}, Removes: []delta.Remove{huge.Remove(time.Now(), true)}})
+	if _, _, err := view.Diff(t.Context(), older, newer); !errors.Is(err, fault.TooLarge) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,15 +1,16 @@
 """Reading versions through a mount: as directories, as one file, and as differences."""
 
 import json
+import os
 import subprocess
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, QueryBuilder
 
@@ -131,16 +132,17 @@ def _peer_out(bench: Bench, work: Callable[..., None], *args: Any) -> Sample:
 
 
 def _delta_rs_to_parquet(out: Path, table: Path) -> None:
-    stream = QueryBuilder().register("t", DeltaTable(table)).execute("SELECT * FROM t")
-    ds.write_dataset(
-        pa.RecordBatchReader.from_stream(stream),
-        out / "rows",
-        format="parquet",
-        file_options=ds.ParquetFileFormat().make_write_options(compression="snappy"),
-        partitioning=["dt"],
-        partitioning_flavor="hive",
-        min_rows_per_group=1 << 17,
-    )
+    """A query and a writer for each partition, so that encoding too uses every core."""
+    snapshot = DeltaTable(table)
+    (out / "rows").mkdir()
+
+    def write(day: str) -> None:
+        stream = QueryBuilder().register("t", snapshot).execute(f"SELECT * EXCLUDE (dt) FROM t WHERE dt = '{day}'")
+        rows = pa.table(stream.read_all())
+        pq.write_table(rows, out / f"rows/{day}.parquet", compression="snappy")
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(write, (partition["dt"] for partition in snapshot.partitions())))
 
 
 @row(8)
@@ -183,27 +185,26 @@ def _upsert_one_percent(table: Path) -> None:
     deltafs.run("commit", table, changes, "--mode", "upsert", "--key", "order_id")
 
 
-def _export(table: Path, version: int, path: Path) -> None:
-    with deltafs.mount(table, path.with_name(path.name + "-home")) as mount:
-        subprocess.run(["cp", "-r", mount / f"@v/{version}", path], check=True)
+def _export(table: Path, path: Path) -> None:
+    deltafs.run("export", table, path)
 
 
 @row(20)
 def difference(bench: Bench) -> Iterator[Comparison]:
     """DuckDB is given both versions as plain files."""
-    tables = {
-        "a delete by deletion vectors": _changed(bench, "hidden-rows", _hide_one_percent),
-        "an upsert that rewrote every file": _changed(bench, "rewritten-rows", _upsert_one_percent),
-    }
-    for what, table in tables.items():
+    cases = [
+        ("a delete by deletion vectors", _changed(bench, "hidden-rows", _hide_one_percent), ["removed"]),
+        ("an upsert that rewrote every file", _changed(bench, "rewritten", _upsert_one_percent), ["added", "removed"]),
+    ]
+    for what, table, sides in cases:
         version = DeltaTable(table).version()
         old = _scan(bench.table())
-        new = _scan(bench.input(f"{table.name}-plain", partial(_export, table, version)))
+        new = _scan(bench.input(f"{table.name}-plain", partial(_export, table)))
         queries = {"added": f"FROM {new} EXCEPT ALL FROM {old}", "removed": f"FROM {old} EXCEPT ALL FROM {new}"}
         yield bench.compare(
             f"`@diff` of {what}, 1% of rows",
             "DuckDB `EXCEPT ALL`",
             2,
-            partial(_copy_out, bench, table, f"@diff/{version}/added.parquet", f"@diff/{version}/removed.parquet"),
-            partial(_peer_out, bench, _duckdb_copy, queries),
+            partial(_copy_out, bench, table, *(f"@diff/{version}/{side}.parquet" for side in sides)),
+            partial(_peer_out, bench, _duckdb_copy, {side: queries[side] for side in sides}),
         )
