@@ -14,7 +14,8 @@ import (
 
 const (
 	blockBytes = 512 << 10
-	blockLines = 16 << 10 // bounds a batch when lines are short and the schema wide
+	blockLines = 16 << 10
+	blockCells = 2 << 20 // bounds a batch when lines are short and the schema wide
 	maxParsers = 16
 )
 
@@ -49,7 +50,11 @@ func parseBlocks[P parser](ctx context.Context, f *File, newParser func() P, use
 	if _, err := r.Discard(f.layout.start); err != nil {
 		return f.explain(err, 1)
 	}
-	blocks := newBlockReader(r, f.recordsEnd)
+	maxLines := blockLines
+	if f.Schema != nil {
+		maxLines = min(maxLines, blockCells/(len(f.Schema.Leaves)+1)+1)
+	}
+	blocks := newBlockReader(r, maxLines, f.recordsEnd)
 
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -130,11 +135,12 @@ type blockReader struct {
 	*bufio.Scanner
 	source     io.Reader
 	err        error // the source's, once it has ended
+	maxLines   int
 	recordsEnd func([]byte) int
 }
 
-func newBlockReader(source io.Reader, recordsEnd func([]byte) int) *blockReader {
-	b := &blockReader{source: source, recordsEnd: recordsEnd}
+func newBlockReader(source io.Reader, maxLines int, recordsEnd func([]byte) int) *blockReader {
+	b := &blockReader{source: source, maxLines: maxLines, recordsEnd: recordsEnd}
 	b.Scanner = bufio.NewScanner(b)
 	b.Buffer(nil, MaxRecord)
 	b.Split(b.split)
@@ -159,7 +165,7 @@ func (b *blockReader) split(data []byte, atEnd bool) (int, []byte, error) {
 		return 0, nil, nil
 	}
 	size := min(len(data), blockBytes)
-	for max(bytes.Count(data[:size], []byte("\n")), bytes.Count(data[:size], []byte("\r"))) > blockLines {
+	for max(bytes.Count(data[:size], []byte("\n")), bytes.Count(data[:size], []byte("\r"))) > b.maxLines {
 		size /= 2
 	}
 	for ; size < len(data); size *= 2 {

@@ -19,6 +19,7 @@ type cells struct {
 	off   []uint32
 	data  []byte
 	codes []int32 // nil if there is a cell for each entry
+	width int     // of every cell that codes name, if known: saves looking up offsets
 }
 
 func (c *cells) text(entry int) []byte {
@@ -31,6 +32,9 @@ func (c *cells) text(entry int) []byte {
 func (c *cells) size() (size int) {
 	if c.codes == nil {
 		return int(c.off[len(c.off)-1] - c.off[0])
+	}
+	if c.width > 0 {
+		return c.width * len(c.codes)
 	}
 	off := c.off
 	for _, code := range c.codes {
@@ -80,8 +84,22 @@ func (d *dictionaryCells) of(w *workspace, v *column.Vector, format Format) cell
 			buffer.end(append(buffer.data, nullText(format)...))
 			d.cells = buffer.cells()
 		}
+		if d.cells.off != nil {
+			d.cells.width = commonWidth(d.cells.off[:entries.Len+1])
+		}
 	}
 	return d.cells
+}
+
+// commonWidth returns the length that all cells have, or 0.
+func commonWidth(off []uint32) int {
+	width := off[len(off)-1] / uint32(len(off)-1)
+	for i, end := range off {
+		if end != uint32(i)*width {
+			return 0
+		}
+	}
+	return int(width)
 }
 
 func nullText(format Format) string {
@@ -105,7 +123,7 @@ func (e *Encoder) leafCells(w *workspace, buffer *cellBuffer, leaf int, v *colum
 						buffer.codes[i] = int32(len(c.off) - 2)
 					}
 				}
-				c.codes = buffer.codes
+				c.codes, c.width = buffer.codes, 0
 			}
 			return c, nil
 		}

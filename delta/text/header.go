@@ -2,11 +2,8 @@ package text
 
 import (
 	"bytes"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"deltafs/delta/schema"
 )
@@ -17,23 +14,13 @@ const (
 	sampleRecords = 1000    // what is looked at for a decimal mark
 )
 
-// layout is what the head of a delimited file says about the rest.
-type layout struct {
-	dialect
-	start, lines int      // bytes and lines before the first row
-	names        []string // of each field; empty where the header has none
-	fields       []int    // the field that holds each column of File.Schema
-	textual      []bool   // by field: whether `""` is a value there, and not null
-	mark         mark
-	keepEmpty    bool // a row of empty fields is a row of nulls
-}
-
 // record is one record of a file's head.
 type record struct {
 	fields        []string
-	line          int // where it starts
-	end, endLine  int // where the next starts
-	filled        int // fields that aren't blank
+	line          int  // where it starts
+	end, endLine  int  // where the next starts
+	filled        int  // fields that aren't blank
+	malformed     bool // its quotes don't pair up, and it has no fields
 	firstQuoted   bool
 	surplusQuotes bool // a field after the first of the file is quoted for no reason
 	padded        bool // a space follows every delimiter
@@ -47,61 +34,56 @@ type sample struct {
 	score   int
 }
 
-func newSample(head []byte, d dialect, skip, limit int) sample {
+// newSample splits up to limit records of head, from a given line on.
+func newSample(head []byte, d dialect, line, limit int) sample {
 	s := sample{dialect: d}
-	r := records{dialect: d, data: bytes.Clone(head)}
-	var spans []span
+	r := records{dialect: d, data: bytes.Clone(head), pos: lineStart(head, 0, line), line: line}
 	for r.more() && len(s.records) < limit {
-		rec := record{line: r.line}
-		start, skipped := r.pos, r.line < skip
-		if !skipped {
-			var err error
-			spans, err = r.next(spans[:0])
-			skipped = err != nil
-		}
-		if skipped { // a title needn't be valid CSV
-			line, rest := cutLine(head[start:])
-			r.pos, r.line = len(head)-len(rest), rec.line+1
+		start, line := r.pos, r.line
+		spans, err := r.next(nil)
+		if err != nil { // a title needn't be valid CSV
+			r.pos, r.line = lineStart(head, start, 1), line+1
 			copy(r.data[start:], head[start:])
-			if rec.line >= skip {
-				rec.fields, rec.filled = []string{string(line)}, bytes.Count(line, []byte{d.delimiter})+1
-				rec.end = -1
-				s.records = append(s.records, rec)
-			}
-			continue
-		}
-		rec.end, rec.endLine = r.pos, r.line
-		rec.firstQuoted, rec.padded = r.quoted(spans[0]), len(spans) > 1
-		for i, field := range spans {
-			text := r.text(field)
-			rec.fields = append(rec.fields, string(text))
-			if len(bytes.TrimSpace(text)) > 0 {
-				rec.filled++
-			}
-			if r.quoted(field) && !needsQuotes(text, d.delimiter) && (i > 0 || len(s.records) > 0) {
-				rec.surplusQuotes = true
-			}
-			if i > 0 && (r.quoted(field) || !bytes.HasPrefix(text, []byte(" "))) {
-				rec.padded = false
-			}
-		}
-		if rec.filled > 0 {
+			filled := bytes.Count(head[start:r.pos], []byte{d.delimiter}) + 1
+			s.records = append(s.records, record{line: line, endLine: r.line, filled: filled, malformed: true})
+		} else if rec := describe(&r, spans, line, len(s.records) == 0); rec.filled > 0 {
 			s.records = append(s.records, rec)
 		}
 	}
 	return s
 }
 
-// cutLine returns the first line of data, and what follows its line break.
-func cutLine(data []byte) (line, rest []byte) {
-	i := bytes.IndexAny(data, "\r\n")
-	if i < 0 {
-		return data, nil
+// describe takes note of the record that r has just split.
+func describe(r *records, spans []span, line int, first bool) record {
+	rec := record{line: line, end: r.pos, endLine: r.line, firstQuoted: r.quoted(spans[0]), padded: len(spans) > 1}
+	for i, field := range spans {
+		text := r.text(field)
+		rec.fields = append(rec.fields, string(text))
+		if len(bytes.TrimSpace(text)) > 0 {
+			rec.filled++
+		}
+		if r.quoted(field) && !needsQuotes(text, r.delimiter) && (i > 0 || !first) {
+			rec.surplusQuotes = true
+		}
+		if i > 0 && (r.quoted(field) || !bytes.HasPrefix(text, []byte(" "))) {
+			rec.padded = false
+		}
 	}
-	if bytes.HasPrefix(data[i:], []byte("\r\n")) {
-		return data[:i], data[i+2:]
+	return rec
+}
+
+// lineStart returns the position so many line breaks after pos, or the end.
+func lineStart(data []byte, pos, lines int) int {
+	for range lines {
+		i := bytes.IndexAny(data[pos:], "\r\n")
+		if i < 0 {
+			return len(data)
+		}
+		if pos += i + 1; bytes.HasPrefix(data[pos-1:], []byte("\r\n")) {
+			pos++
+		}
 	}
-	return data[:i], data[i+1:]
+	return pos
 }
 
 // columnNamed finds a header's column, whatever its case and padding.
@@ -121,7 +103,7 @@ func (s *sample) findByNames(table *schema.Schema) {
 				named++
 			}
 		}
-		if named > s.score && rec.end >= 0 {
+		if named > s.score {
 			s.header, s.score = i, named
 		}
 		if named == rec.filled && named > 1 {
@@ -141,7 +123,7 @@ func (s *sample) findByShape() {
 		}
 	}
 	for i, rec := range s.records {
-		if usual > 1 && len(rec.fields) == usual && rec.end >= 0 && (rec.filled*2 > usual || s.fullest(i)) {
+		if usual > 1 && len(rec.fields) == usual && (rec.filled*2 > usual || s.fullest(i)) {
 			s.header, s.score = i, (titleRecords-i)*headBytes+usual
 			if !slices.ContainsFunc(s.records[i:], func(rec record) bool { return len(rec.fields) != usual }) {
 				s.score += titleRecords * headBytes
@@ -169,7 +151,7 @@ func (f *File) findHeader(head []byte, table *schema.Schema) sample {
 	var samples []sample
 	for i, delimiter := range delimiters {
 		if i == 0 || delimiter != delimiters[0] && bytes.IndexByte(head, delimiter) >= 0 {
-			s := newSample(head, dialect{delimiter, o.Quoting, o.Trim}, o.SkipLines, limit)
+			s := newSample(head, dialect{delimiter, o.Quoting, o.Trim}, max(o.SkipLines, 0), limit)
 			if !o.NoHeader {
 				s.findByNames(table)
 			}
@@ -185,81 +167,10 @@ func (f *File) findHeader(head []byte, table *schema.Schema) sample {
 	return slices.MaxFunc(samples, byScore)
 }
 
-// readHead returns the file's first whole lines.
-func (f *File) readHead() ([]byte, error) {
-	r, closer, err := f.open()
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = closer.Close() }() // it was only read
-	head, err := io.ReadAll(io.LimitReader(r, headBytes))
-	if err != nil {
-		return nil, f.explain(err, 1)
-	}
-	if len(head) == headBytes {
-		head = head[:linesEnd(head, 0, len(head))]
-	}
-	return head, nil
-}
-
-// findLayout locates the header and learns the file's conventions.
-func (f *File) findLayout(head []byte, table *schema.Schema) error {
-	s := f.findHeader(head, table)
-	if len(s.records) == 0 {
-		return reject("it is empty: no header in its first %d MiB", headBytes>>20)
-	}
-	if err := s.checkTitle(); err != nil {
-		return err
-	}
-	line := s.records[s.header].line
-	s.padded = s.padded || s.records[s.header].padded
-	rows := newSample(head, s.dialect, line, sampleRecords).records
-	header := rows[0]
-	if header.end < 0 {
-		return at(line, reject("the quotes in the header don't pair up; if they are ordinary characters, pass --quoting none"))
-	}
-	l := &f.layout
-	l.dialect, l.start, l.lines = s.dialect, header.end, header.endLine
-	if f.options.NoHeader {
-		l.start, l.lines = 0, max(f.options.SkipLines, 0)
-		for range l.lines {
-			_, rest := cutLine(head[l.start:])
-			l.start = len(head) - len(rest)
-		}
-		l.names = positionalNames(table, len(header.fields))
-	} else {
-		if err := checkHeader(header, table, f.options.Infer); err != nil {
-			return at(line, err)
-		}
-		l.names, rows = header.fields, rows[1:]
-	}
-
-	l.textual = make([]bool, len(l.names))
-	numeric := make([]bool, len(l.names))
-	for i, name := range l.names {
-		l.names[i], l.textual[i] = strings.TrimSpace(name), true
-		if c := columnNamed(table, name); c >= 0 {
-			field := table.Fields[c]
-			l.names[i], l.textual[i], numeric[i] = field.Name, textual(field.Type), field.Type.Kind.Numeric()
-		} else {
-			numeric[i] = l.delimiter != ','
-		}
-	}
-	l.mark = findMark(f.options, l.delimiter, rows, numeric)
-	if len(l.names) == 1 && numeric[0] && f.options.Delimiter == 0 {
-		l.delimiter = '\t' // with nothing to separate, a comma belongs to the number
-	}
-	// See Encoder.Header for why this marks a file in which empty rows count.
-	marked := header.firstQuoted && !header.surplusQuotes && !f.options.NoHeader && !slices.Contains(l.textual, false) &&
-		!slices.ContainsFunc(rows, func(rec record) bool { return rec.surplusQuotes })
-	l.keepEmpty = f.options.KeepEmptyRows || marked
-	return nil
-}
-
 // checkTitle refuses to skip, as a title, a line that could be a row.
 func (s *sample) checkTitle() error {
 	header := s.records[s.header]
-	if s.header > 0 && s.records[s.header-1].endLine < header.line && header.filled <= 2 && s.records[s.header-1].end >= 0 {
+	if s.header > 0 && s.header <= 3 && header.filled <= 2 && s.records[s.header-1].endLine < header.line {
 		return nil // a narrow table's title is told by the gap below it
 	}
 	for _, rec := range s.records[:s.header] {
@@ -269,58 +180,4 @@ func (s *sample) checkTitle() error {
 		}
 	}
 	return nil
-}
-
-func checkHeader(header record, table *schema.Schema, infer bool) error {
-	var unknown []string
-	named, values := 0, 0
-	for _, name := range header.fields {
-		switch {
-		case !utf8.ValidString(name) || strings.Contains(name, "\x00"):
-			return errNotUTF8([]byte(name))
-		case columnNamed(table, name) >= 0:
-			named++
-		case strings.TrimSpace(name) != "":
-			unknown = append(unknown, strings.TrimSpace(name))
-			if strings.Trim(name, "0123456789.,:/+- ") == "" {
-				values++
-			}
-		}
-	}
-	switch {
-	case named == 0 && (!infer || values == len(unknown)):
-		return reject("expected a header that names columns%s, found %.200q; if there is none, pass --no-header",
-			listColumns(table), strings.Join(header.fields, ", "))
-	case len(unknown) > 0 && !infer:
-		return errNoColumn(unknown[0], table)
-	default:
-		return nil
-	}
-}
-
-func errNoColumn(name string, table *schema.Schema) error {
-	return inColumn(name, reject("it is not one of the table's columns%s; remove it, or add it with --merge-schema", listColumns(table)))
-}
-
-func listColumns(table *schema.Schema) string {
-	const shown = 12
-	names := table.Names()
-	if len(names) == 0 {
-		return ""
-	}
-	if len(names) > shown {
-		names = append(names[:shown], "…")
-	}
-	return " (" + strings.Join(names, ", ") + ")"
-}
-
-// positionalNames names the fields of a file that has no header.
-func positionalNames(table *schema.Schema, width int) []string {
-	names := table.Names()
-	if len(names) == 0 {
-		for i := range width {
-			names = append(names, fmt.Sprintf("_c%d", i))
-		}
-	}
-	return names
 }

@@ -53,28 +53,35 @@ func placeText(out []byte, tile []place, text []byte) {
 
 // measure adds the length of each cell from first on to its row's end.
 func (c *cells) measure(tile []place, first int) {
-	off := c.off
-	if c.codes == nil {
+	switch off, width := c.off, c.width; {
+	case width > 0:
+		for i := range tile {
+			tile[i].end += width
+		}
+	case c.codes != nil:
+		for i, code := range c.codes[first : first+len(tile)] {
+			tile[i].end += int(off[code+1] - off[code])
+		}
+	default:
 		off = off[first : first+len(tile)+1]
 		for i := range tile {
 			tile[i].end += int(off[i+1] - off[i])
 		}
-		return
-	}
-	for i, code := range c.codes[first : first+len(tile)] {
-		tile[i].end += int(off[code+1] - off[code])
 	}
 }
 
-// place copies each cell from first on to its row, and then width times the separator.
-func (c *cells) place(out []byte, tile []place, first int, separator byte, width int) {
-	off, data, codes := c.off, c.data, c.codes
+// place copies each cell from first on to its row, and then the separator if gap is 1.
+func (c *cells) place(out []byte, tile []place, first int, separator byte, gap int) {
+	off, data, codes, width := c.off, c.data, c.codes, c.width
 	for i := range tile {
 		slot := first + i
 		if codes != nil {
 			slot = int(codes[slot])
 		}
-		lo, hi, row := int(off[slot]), int(off[slot+1]), tile[i]
+		lo, hi, row := slot*width, (slot+1)*width, tile[i]
+		if width == 0 {
+			lo, hi = int(off[slot]), int(off[slot+1])
+		}
 		end := row.next + hi - lo
 		switch n := hi - lo; {
 		case n <= stride && lo+stride <= len(data) && row.next+stride <= row.end:
@@ -85,7 +92,7 @@ func (c *cells) place(out []byte, tile []place, first int, separator byte, width
 		default:
 			copy(out[row.next:end], data[lo:hi])
 		}
-		out[end] = separator // with no width, what follows the cell overwrites it
-		tile[i].next = end + width
+		out[end] = separator // with no gap, what follows the cell overwrites it
+		tile[i].next = end + gap
 	}
 }
