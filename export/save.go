@@ -57,7 +57,7 @@ func Save(ctx context.Context, v *view.View, location string, opts SaveOptions) 
 	if where.Scheme == store.SchemeFile {
 		to, err = openLocalDestination(ctx, v.Snapshot.Table.Store(), where.Path, opts)
 	} else {
-		to, err = openBucketDestination(ctx, v.Snapshot.Table.Store(), location, opts)
+		to, err = openBucketDestination(ctx, v, location, opts)
 	}
 	if err != nil {
 		return Saved{}, err

@@ -10,6 +10,7 @@ import (
 
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
+	"deltafs/delta/view"
 )
 
 // successName marks a directory in a bucket as complete, as Spark does.
@@ -28,12 +29,12 @@ type bucketDestination struct {
 	written []store.Key
 }
 
-func openBucketDestination(ctx context.Context, table *store.Store, location string, opts SaveOptions) (destination, error) {
+func openBucketDestination(ctx context.Context, v *view.View, location string, opts SaveOptions) (destination, error) {
 	where, err := store.ParseLocation(location)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkApart(table.String(), where.String()); err != nil {
+	if err := checkApart(v.Snapshot.Table.Store().String(), where.String()); err != nil {
 		return nil, err
 	}
 	d := &bucketDestination{key: store.Key(where.Path[1:]), directory: opts.Directory}
@@ -47,6 +48,9 @@ func openBucketDestination(ctx context.Context, table *store.Store, location str
 		return nil, err
 	}
 	old, err := d.existing(ctx, opts.Force)
+	if err == nil && len(old) > 0 {
+		_, err = v.Count(ctx) // opens every file, so that a vacuumed version doesn't cost the earlier export
+	}
 	if err != nil {
 		return nil, errors.Join(err, d.store.Close())
 	}

@@ -19,6 +19,7 @@ import (
 
 	"deltafs/cache"
 	"deltafs/delta/column"
+	"deltafs/delta/column/columntest"
 	"deltafs/delta/deltatest"
 	"deltafs/delta/fault"
 	"deltafs/delta/view"
@@ -186,6 +187,23 @@ func TestWorkbookCells(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, rows); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestWorkbookRefusesTooManyColumnsOrCells(t *testing.T) {
+	for columns, rows := range map[int]int{export.MaxSheetColumns + 1: 0, 50: export.MaxSheetCells/50 + 1} {
+		fields := make([]string, columns)
+		for i := range fields {
+			fields[i] = fmt.Sprintf("c%d INT", i)
+		}
+		table := deltatest.New(t, "c0 INT")
+		if s := table.Snapshot().Schema; rows > 0 {
+			table.AppendBatch(&column.Batch{Schema: s, Rows: rows, Leaves: []*column.Vector{column.Constant(s.Leaves[0], column.Null, rows)}})
+		}
+		v := view.Of(table.Redefine(columntest.Schema(t, strings.Join(fields, ","))))
+		if _, err := export.OneFile(t.Context(), v, export.XLSX, nil); !errors.Is(err, fault.TooLarge) {
+			t.Errorf("%d columns: got %v", columns, err)
+		}
 	}
 }
 

@@ -107,7 +107,16 @@ def test_libreoffice(mnt, tmp_path):
 
 def test_pandas_reads_the_workbook(mnt):
     frame = pd.read_excel(mnt / "@latest.xlsx", dtype=object).set_index("id")
-    assert list(frame.loc[1]) == [12.5, "paid", 0.1, True, NOON.replace(tzinfo=None), dt.datetime(2024, 6, 2), "00123", "=1+1"]
+    assert list(frame.loc[1]) == [
+        12.5,
+        "paid",
+        0.1,
+        True,
+        NOON.replace(tzinfo=None),
+        dt.datetime(2024, 6, 2),
+        "00123",
+        "=1+1",
+    ]
     assert frame.loc["9007199254740993", "amt"] == "123456789012345678.91"
 
 
