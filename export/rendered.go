@@ -162,7 +162,7 @@ func (f *renderedFile) read(ctx context.Context, c *textCursor, p []byte, off in
 // advance adds a piece to c, and forgets the oldest.
 func (f *renderedFile) advance(ctx context.Context, c *textCursor) error {
 	p, err := c.rendering.next(ctx)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is a file that ended early
+	if err != nil && err != io.EOF { // a wrapped one is a file that ended early
 		return err
 	}
 	if err != nil || !f.inPlace(p, c.end) {

@@ -36,7 +36,7 @@ func (s *textSource) each(ctx context.Context, measure bool, use func(*piece) er
 	defer r.stop()
 	for {
 		p, err := r.next(ctx)
-		if err == io.EOF { //nolint:errorlint // a wrapped one is a file that ended early
+		if err == io.EOF { // a wrapped one is a file that ended early
 			return nil
 		}
 		if err == nil {

@@ -111,7 +111,7 @@ func writeWorkbook(ctx context.Context, v *view.View, w io.Writer, progress delt
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, 2) })
 	create := func(name, start string) (io.Writer, error) {
 		const firstDOSDate = 1<<5 | 1
-		part, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, ModifiedDate: firstDOSDate}) //nolint:staticcheck // Modified would add a field
+		part, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, ModifiedDate: firstDOSDate}) // Modified would add a field
 		if err == nil {
 			_, err = io.WriteString(part, start)
 		}

@@ -106,7 +106,7 @@ func (f *File) recordsEnd(data []byte) int {
 	if f.source.Format == JSONL {
 		return linesEnd(data, 0, len(data))
 	}
-	return f.layout.dialect.recordsEnd(data)
+	return f.layout.recordsEnd(data)
 }
 
 // linesEnd returns the end of the last line break in data[lo:hi], or 0. A CR at

@@ -145,8 +145,8 @@ func newSurveyor(f *File, table *schema.Schema, m mark) *surveyor {
 	return &surveyor{scalars: newScalars(f.options, m), table: table, infer: f.options.Infer}
 }
 
-// text narrows a shape to those of the candidates that hold a value.
-func (s *surveyor) text(sh *shape, text []byte, candidates kinds) {
+// narrow limits a shape to those of the candidates that hold a value.
+func (s *surveyor) narrow(sh *shape, text []byte, candidates kinds) {
 	if sh.fits &= candidates; sh.fits == 0 {
 		return
 	}
@@ -245,12 +245,12 @@ func (s *surveyor) value(sh *shape, depth int) error {
 	}
 	text, err := s.json.text(kind)
 	if kind == jx.String {
-		s.text(sh, text, moments)
+		s.narrow(sh, text, moments)
 		return err
 	}
 	defer func(m mark) { s.mark = m }(s.mark)
 	s.mark = markPoint
-	s.text(sh, text, numbers|kindsOf(schema.Bool))
+	s.narrow(sh, text, numbers|kindsOf(schema.Bool))
 	return err
 }
 
@@ -274,11 +274,11 @@ func (s *delimitedSurveyor) parse(block []byte) (int, error) {
 			continue
 		}
 		for row, line := range s.lines {
-			text := bytes.TrimSpace(s.grid.text(s.spans[row*len(l.names)+l.fields[c]]))
+			text := bytes.TrimSpace(s.text(s.spans[row*len(l.names)+l.fields[c]]))
 			switch {
 			case len(text) == 0:
 			case field.Type.Kind == schema.Void:
-				s.surveyor.text(sh, text, numbers|moments|kindsOf(schema.Bool))
+				s.narrow(sh, text, numbers|moments|kindsOf(schema.Bool))
 			default:
 				s.json.ResetBytes(text)
 				if err := s.json.finish(text, s.value(sh, 1)); err != nil {

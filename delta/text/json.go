@@ -29,7 +29,7 @@ func (r *jsonReader) text(kind jx.Type) ([]byte, error) {
 // nothing. It strips the decoder's own wrapping from err.
 func (r *jsonReader) finish(document []byte, err error) error {
 	if err == nil {
-		if r.Next() != jx.Invalid || r.Skip() != io.EOF { //nolint:errorlint // wrapped, it means a value that stops early
+		if r.Next() != jx.Invalid || r.Skip() != io.EOF { // wrapped, it means a value that stops early
 			return reject("more follows the JSON value in %.60q", document)
 		}
 		return checkSurrogates(document)
