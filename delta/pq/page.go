@@ -119,6 +119,8 @@ type pageReader struct {
 	window    []byte // followed by padding
 
 	stored, page buffer
+	// lean is for one of many readers: it keeps no buffer larger than its current page needs.
+	lean bool
 }
 
 // want makes the window at least n bytes long, or all that is left.
@@ -172,6 +174,9 @@ func (p *pageReader) read(ctx context.Context, h *pageHeader) (levels, body []by
 	if err := p.header(ctx, h); err != nil {
 		return nil, nil, err
 	}
+	if p.lean && h.storedSize > max(len(p.window), p.readSize) && h.kind != format.DataPageV2 && p.codec != format.Uncompressed {
+		defer p.borrow()()
+	}
 	if err := p.want(ctx, h.storedSize); err != nil {
 		return nil, nil, err
 	}
@@ -191,6 +196,21 @@ func (p *pageReader) read(ctx context.Context, h *pageHeader) (levels, body []by
 	if p.codec == format.Snappy && size > maxSnappyRatio*len(stored) {
 		return nil, nil, errPageSize // before a damaged size is allocated
 	}
+	if p.lean && cap(p.page.b) > max(4*size, p.readSize) {
+		p.page = buffer{}
+	}
 	body = p.page.sized(size)
 	return levels, body, decompress(p.codec, body, stored)
+}
+
+// borrow reads into a shared buffer until giveBack, after which only the unread
+// part of the window is valid.
+func (p *pageReader) borrow() (giveBack func()) {
+	own, shared := p.stored, getBuffer()
+	p.stored = *shared
+	return func() {
+		*shared, p.stored = p.stored, own
+		p.window = append(p.stored.sized(len(p.window))[:0], p.window...)
+		shared.release()
+	}
 }

@@ -15,6 +15,8 @@ const (
 	smallGroup = 2 << 20
 	// readAhead is shared among the chunks of a larger one.
 	readAhead = 8 << 20
+	// manyLeaves is the width from which a page or two for each leaf adds up.
+	manyLeaves = 64
 )
 
 // Read yields the rows of row group g.
@@ -93,6 +95,7 @@ func (r *groupReader) start(ctx context.Context) error {
 	size := 1.0
 	for _, c := range r.chunks {
 		c.pages.readSize = min(max(readAhead/len(r.chunks), 32<<10), 256<<10)
+		c.pages.lean = len(r.want.Leaves) > manyLeaves
 		if err := c.nextPage(ctx); err != nil {
 			return r.damaged(c.node, err)
 		}

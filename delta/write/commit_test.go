@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -142,6 +144,37 @@ func TestLargeRowGroupsKeepTheirRowsTogether(t *testing.T) {
 	}
 	if _, err := (files{"a.parquet": out.String()}).commit(t, deltatest.New(t, "a LONG, b INT"), write.Options{}); !errors.Is(err, fault.Rejected) {
 		t.Errorf("a long that is no int: %v", err)
+	}
+}
+
+// A file this wide is read with borrowed buffers.
+func TestWideFilesWithLargePages(t *testing.T) {
+	var ddl []string
+	for i := range 130 {
+		ddl = append(ddl, fmt.Sprintf("c%d STRING", i))
+	}
+	rng := rand.New(rand.NewPCG(1, 2))
+	rows := make([][]any, 30)
+	for i := range rows {
+		rows[i] = make([]any, len(ddl))
+		for _, c := range []int{0, 77, 129} {
+			noise := make([]byte, 100_000)
+			for j := range noise {
+				noise[j] = 'a' + byte(rng.IntN(26))
+			}
+			rows[i][c] = string(noise)
+		}
+	}
+	var out bytes.Buffer
+	s := columntest.Schema(t, strings.Join(ddl, ","))
+	w := pq.NewWriter(&out, s, pq.Options{})
+	must(t, w.Write(columntest.Batch(t, s, rows)))
+	_, err := w.Close()
+	must(t, err)
+	table := deltatest.New(t, strings.Join(ddl, ","), "c1")
+	files{"a.parquet": out.String()}.mustCommit(t, table, write.Options{})
+	if !slices.Equal(columntest.Sorted(rows), table.Rows()) {
+		t.Error("the rows differ")
 	}
 }
 

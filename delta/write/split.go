@@ -187,7 +187,7 @@ func (p *pass) relieve() error {
 			most, largest = n, l
 		}
 	}
-	if total <= p.sink.opts.Memory*3/4 {
+	if total <= p.sink.opts.Memory*2/3 {
 		return nil
 	}
 	return p.endRowGroup(largest)

@@ -24,7 +24,7 @@ const smallFile = 64 << 20
 // What Spark, delta-rs and their older releases all decode.
 var (
 	portableCodecs    = []format.CompressionCodec{format.Uncompressed, format.Snappy, format.Gzip, format.Zstd}
-	portableEncodings = []format.Encoding{format.Plain, format.PlainDictionary, format.RLEDictionary, format.RLE, format.BitPacked}
+	portableEncodings = []format.Encoding{format.Plain, format.PlainDictionary, format.RLEDictionary, format.RLE, format.BitPacked} //nolint:staticcheck // files still use the deprecated ones
 )
 
 func portable(meta *format.FileMetaData) bool {

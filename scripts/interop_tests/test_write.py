@@ -255,7 +255,7 @@ def test_parquet_from_pandas(tools_table, tmp_path):
 @pytest.mark.parametrize("options", ["", ", WRITE_PARTITION_COLUMNS", ", PARQUET_VERSION v2, COMPRESSION brotli"])
 def test_parquet_from_duckdb(tools_table, tmp_path, duck, options):
     duck.register("input", TOOLS_ROWS)
-    typed = "id::UINTEGER id, small::UTINYINT small, kind::ENUM('a', 'b') kind, seen, amount, tags::VARCHAR[] tags, note, day"
+    typed = "* REPLACE (id::UINTEGER AS id, small::UTINYINT AS small, kind::ENUM('a', 'b') AS kind)"
     duck.execute(f"COPY (SELECT {typed} FROM input) TO '{tmp_path}/out' (FORMAT parquet, PARTITION_BY day {options})")
     deltafs.run("commit", tools_table, tmp_path / "out")
     assert multiset(delta_rs(tools_table)) == multiset(TOOLS_ROWS)
