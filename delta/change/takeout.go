@@ -30,9 +30,10 @@ type removal struct {
 // takeOut removes the files' rows from the table and counts them. If visit
 // isn't nil, it is passed those rows, concurrently, with any row ids at the end.
 func (e *edit) takeOut(ctx context.Context, files []view.File, visit func(*column.Batch) error) (int64, error) {
-	const leastGroup = 16 << 20
-	// Two more than the cores keeps them busy while files are synced or uploaded.
-	workers := int(max(1, min(int64(runtime.GOMAXPROCS(0)+2), e.opts.Memory/2/(2*leastGroup))))
+	const leastGroup, leafBuffers = 16 << 20, 512 << 10
+	perFile := int64(2*leastGroup + leafBuffers*len(e.target.Schema.Leaves))
+	// One more than the cores keeps them busy while a file is synced or uploaded.
+	workers := int(max(1, min(int64(runtime.GOMAXPROCS(0)+1), e.opts.Memory*3/4/perFile)))
 	groupBytes := min(max(e.opts.Memory/4/int64(workers), leastGroup), pq.DefaultRowGroupBytes)
 
 	removals := make([]removal, len(files))

@@ -300,13 +300,18 @@ func (f *frame) byDictionary(t *term) (*memo, []int32) {
 }
 
 func overDictionary(t *term, dictionary *column.Values) *vec {
-	size, typ := dictionary.Len(), t.only.Type
+	size := dictionary.Len()
 	f := frame{rows: size + 1}
-	slots := make([]int32, size+1)
-	for i := range size {
-		slots[i] = int32(i)
+	entries := f.load(t.only.Type, dictionary, size)
+	// Clipped, so that the slot for null is never written into the dictionary itself.
+	if entries.off != nil {
+		entries.off = append(slices.Clip(entries.off), entries.off[size])
+	} else {
+		entries.ints = append(slices.Clip(entries.ints), 0)
 	}
-	entries := f.gather(typ, f.load(typ, dictionary, size), slots)
+	if entries.high != nil {
+		entries.high = append(entries.high, 0)
+	}
 	entries.mark(size, null)
 	entries.borrowed = false
 	f.source = func(*term) *vec { return entries }
