@@ -39,7 +39,9 @@ class Log:
         stats = json.loads(next(action["add"]["stats"] for action in actions if "add" in action))
         for side in "minValues", "maxValues":
             stats[side] |= {"order_id": "O%012d", "user_id": "U%08d", "order_time": "%sT%02d:%02d:00Z"}
-        self.stats = _compact(_compact({"numRecords": 100} | {key: dict(sorted(stats[key].items())) for key in _SECTIONS}))
+        self.stats = _compact(
+            _compact({"numRecords": 100} | {key: dict(sorted(stats[key].items())) for key in _SECTIONS})
+        )
         self.commit(_compact(action) for action in actions if "protocol" in action or "metaData" in action)
 
     def _file(self, version: int) -> Path:

@@ -95,12 +95,16 @@ def test_peers_never_skip_a_matching_file(tmp_path, spark):
             "s": [long + "a", long + "😀"],
             "f": [1.0, float("nan")],
             "g": pa.array([1.1, -0.0], pa.float32()),
-            "d": pa.array([Decimal("12345678901234567890.01"), Decimal("12345678901234567890.03")], pa.decimal128(30, 2)),
+            "d": pa.array(
+                [Decimal("12345678901234567890.01"), Decimal("12345678901234567890.03")], pa.decimal128(30, 2)
+            ),
             "t": [moment, moment + dt.timedelta(microseconds=1)],
             "n": [{"k": 2**53 + 1}, {"k": 2**53 + 3}],
         }
     )
-    deltafs.run("create", table, "--schema", "s STRING, f DOUBLE, g FLOAT, d DECIMAL(30,2), t TIMESTAMP, n STRUCT<k: BIGINT>")
+    deltafs.run(
+        "create", table, "--schema", "s STRING, f DOUBLE, g FLOAT, d DECIMAL(30,2), t TIMESTAMP, n STRUCT<k: BIGINT>"
+    )
     commit(table, rows)
     keep_only_checkpoint(table)
     for where in [
