@@ -110,7 +110,6 @@ func (w *checkpointWriter) write(read stateReader) error {
 		actions, rows = actions.Without([]string{"checkpointMetadata", "sidecar"}), w.NumFiles()
 	}
 	main := newActionFile(actions, rows)
-	defer main.wait()
 	err := w.writeTableActions(main)
 	if err == nil && w.result.V2 {
 		err = w.writeSidecars(read, main)
@@ -202,7 +201,6 @@ func (w *checkpointWriter) writeSidecars(read stateReader, main *actionFile) err
 	actions := main.schema.Select([]int{main.schema.Index("add"), main.schema.Index("remove")})
 	rows := min(w.NumFiles(), sidecarRows)
 	current := newActionFile(actions, rows)
-	defer func() { current.wait() }()
 	save := func() error {
 		data, err := w.finish(current)
 		if err != nil {

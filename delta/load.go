@@ -9,15 +9,6 @@ import (
 	"deltafs/delta/fault"
 )
 
-// What a table keeps in memory, whatever is visited. The newest ledger and the
-// one in use are exempt, and weights are those of ledger.weight.
-const (
-	keptSnapshots = 64
-	keptLedgers   = 8
-	keptWeight    = 1 << 20
-	spareWeight   = 1 << 18 // a ledger is compacted when it outweighs twice its live files by this
-)
-
 // Latest refreshes the table and returns its newest version.
 func (t *Table) Latest(ctx context.Context) (*Snapshot, error) {
 	for {
@@ -97,80 +88,6 @@ func isDamage(err error) bool {
 	return errors.Is(err, fault.Corrupt) || errors.Is(err, fault.NotFound) || errors.Is(err, fault.TooLarge)
 }
 
-// held returns a version that needs no request, or nil.
-func (t *Table) held(version int64) (*Snapshot, error) {
-	t.mu.Lock()
-	s, ok := t.snapshots.Get(version)
-	ledgers, generation := slices.Clone(t.ledgers), t.generation
-	t.mu.Unlock()
-	if ok {
-		return s, nil
-	}
-	for _, l := range slices.Backward(ledgers) {
-		if l.base <= version && version <= l.checked.Load() {
-			return t.hand(l, generation, version)
-		}
-	}
-	return nil, nil
-}
-
-// hand returns a version of a ledger whose content is known to be of that generation.
-func (t *Table) hand(l *ledger, generation uint64, version int64) (*Snapshot, error) {
-	l.check(version)
-	t.keep(l, generation)
-	s, err := l.snapshot(t, generation, version)
-	if err != nil {
-		return nil, err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if generation == t.generation && slices.Contains(t.ledgers, l) {
-		if first, ok := t.snapshots.Get(version); ok {
-			return first, nil
-		}
-		t.snapshots.Add(version, s)
-		if version >= t.newest {
-			t.id, t.newest = s.Metadata.ID, version
-		}
-	}
-	return s, nil
-}
-
-// keep marks l as just used, and lets go of old ledgers that exceed the budget.
-func (t *Table) keep(l *ledger, generation uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if generation != t.generation {
-		return
-	}
-	t.ledgers = append(slices.DeleteFunc(t.ledgers, func(o *ledger) bool { return o == l }), l)
-	newest := l
-	for _, o := range t.ledgers {
-		if a, b := o.checked.Load(), newest.checked.Load(); a > b || a == b && o.base > newest.base {
-			newest = o
-		}
-	}
-	weight, count := int64(0), 0
-	for _, o := range slices.Backward(slices.Clone(t.ledgers)) {
-		if o == l || o == newest {
-			continue
-		}
-		if weight, count = weight+o.weight.Load(), count+1; weight > keptWeight || count > keptLedgers {
-			t.drop(o)
-		}
-	}
-}
-
-// drop forgets a ledger. The caller holds t.mu.
-func (t *Table) drop(l *ledger) {
-	t.ledgers = slices.DeleteFunc(t.ledgers, func(o *ledger) bool { return o == l })
-	for _, s := range t.snapshots.Values() {
-		if s.ledger == l {
-			t.snapshots.Remove(s.Version)
-		}
-	}
-}
-
 // reload builds s's version anew from the files that the log has now.
 func (t *Table) reload(ctx context.Context, s *Snapshot) (*Snapshot, error) {
 	t.mu.Lock()
@@ -189,42 +106,6 @@ func (t *Table) reload(ctx context.Context, s *Snapshot) (*Snapshot, error) {
 
 func errRecreated(s *Snapshot) error {
 	return fault.New(fault.Conflict, "%s: the table has since been deleted or replaced", s)
-}
-
-// A start is somewhere from which commits can be replayed.
-type start struct {
-	version    int64 // what is known before any commit; -1 for the beginning
-	ledger     *ledger
-	checkpoint *checkpoint
-}
-
-// maxCheckpointTries bounds the work of getting round damaged checkpoints.
-const maxCheckpointTries = 8
-
-// starts lists the checkpoints and the beginning from which l can replay to a version, newest first.
-func (l *listing) starts(version int64) (starts []start) {
-	for _, c := range slices.Backward(l.checkpointsUpTo(version)) {
-		if _, ok := l.between(c.version, version); !ok || len(starts) == maxCheckpointTries {
-			break
-		}
-		starts = append(starts, start{version: c.version, checkpoint: c})
-	}
-	if _, ok := l.between(-1, version); ok {
-		starts = append(starts, start{version: -1})
-	}
-	return starts
-}
-
-// cheaperThan reports whether reading c takes less than replaying commits.
-func (c *checkpoint) cheaperThan(commits []commitFile) bool {
-	const perFile, expansion = 16 << 10, 4
-	budget := expansion*c.size() + 4*perFile
-	for _, commit := range commits {
-		if budget -= commit.size + perFile; budget < 0 {
-			return true
-		}
-	}
-	return false
 }
 
 // startsFor is listing.starts, after a ledger in memory if extending that is cheapest.
@@ -282,58 +163,6 @@ func kindOfDamage(err error) fault.Kind {
 		return fault.TooLarge
 	}
 	return fault.Corrupt
-}
-
-// whyNot explains a version that has no start.
-func (l *listing) whyNot(version int64) error {
-	missing := version
-	for i, ok := l.search(version); ok && i >= 0 && l.commits[i].version == missing; i-- {
-		missing--
-	}
-	if versions := l.rebuildable(); len(versions) > 0 && versions[0] > version {
-		return fault.New(fault.NotFound, "it has been cleaned out of the log: the earliest version is %d", versions[0])
-	}
-	return fault.New(fault.Corrupt, "the log has a gap: %s is missing, and no checkpoint covers it", CommitKey(missing))
-}
-
-// rebuildable lists the versions that have a start.
-func (l *listing) rebuildable() []int64 {
-	versions := make([]int64, 0, len(l.commits))
-	last, commits := int64(-1), l.commits
-	follow := func() {
-		for ; len(commits) > 0 && commits[0].version <= last+1; commits = commits[1:] {
-			if commits[0].version == last+1 {
-				last++
-				versions = append(versions, last)
-			}
-		}
-	}
-	follow()
-	for _, c := range l.checkpoints {
-		if c.version > last {
-			last = c.version
-			versions = append(versions, last)
-			follow()
-		}
-	}
-	return versions
-}
-
-// ledgerAt returns the ledger that starts at a version, making an empty one if
-// need be, so that callers who want the same checkpoint read it once.
-func (t *Table) ledgerAt(base int64, generation uint64) *ledger {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, l := range t.ledgers {
-		if l.base == base && generation == t.generation {
-			return l
-		}
-	}
-	l := newLedger(base)
-	if generation == t.generation {
-		t.ledgers = append(t.ledgers, l)
-	}
-	return l
 }
 
 // replay extends a start to a version. Even on failure it returns the ledger,

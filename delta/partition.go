@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -103,8 +101,8 @@ func formatPartitionValue(t schema.Type, v column.Value) string {
 	switch {
 	case v.Null:
 		return ""
-	case t.Kind.Floating():
-		return formatLikeJava(t.Kind, v.Float(t.Kind))
+	case t.Kind.Floating(): // some engines group files by spelling
+		return string(column.AppendJavaFloat(nil, t.Kind, v.Float(t.Kind)))
 	case t.Kind == schema.TimestampNTZ:
 		return strings.Replace(column.Text(t, v), "T", " ", 1)
 	case t.Kind == schema.YearMonth || t.Kind == schema.DayTime:
@@ -112,24 +110,6 @@ func formatPartitionValue(t schema.Type, v column.Value) string {
 	default:
 		return column.Text(t, v)
 	}
-}
-
-// formatLikeJava spells a float as Spark does, since some engines group files by spelling.
-func formatLikeJava(kind schema.Kind, f float64) string {
-	text, exponent := string(column.AppendFloat(nil, kind, f)), ""
-	if math.IsNaN(f) || math.IsInf(f, 0) {
-		return text
-	}
-	if abs := math.Abs(f); abs != 0 && (abs < 1e-3 || abs >= 1e7) {
-		shortest, _ := strconv.ParseFloat(text, 64)
-		text, exponent, _ = strings.Cut(strconv.FormatFloat(shortest, 'e', -1, 64), "e")
-		power, _ := strconv.Atoi(exponent)
-		exponent = "E" + strconv.Itoa(power)
-	}
-	if !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	return text + exponent
 }
 
 // EscapePathName percent-escapes a column's name or value for a column=value directory, as Hive does.

@@ -210,7 +210,7 @@ func encodePrimitive(out *jx.Encoder, t schema.Type, value column.Value) {
 		if f := value.Float(t.Kind); math.IsNaN(f) || math.IsInf(f, 0) {
 			out.ByteStr(text)
 		} else {
-			out.RawStr(formatLikeJava(schema.Double, f))
+			out.Raw(column.AppendJavaFloat(scratch[:0], schema.Double, f))
 		}
 	default:
 		out.Raw(text)

@@ -59,8 +59,9 @@ def test_peers_read_and_write_on_our_checkpoint(kind, tmp_path, spark):
     want = pa.concat_tables([orders(0), orders(12)]).filter(pa.array([i != 3 for i in range(24)]))
     assert multiset(delta_rs(table)) == multiset(spark_delta(spark, table)) == multiset(want)
     assert DeltaTable(table).transaction_version("loader") == 7
-    filtered = spark.read.format("delta").load(str(table)).where("id >= 12")
-    assert len(filtered.inputFiles()) == len(PARTITIONS)
+    assert len(DeltaTable(table).file_uris(file_pruning_predicate="id >= 12")) == len(PARTITIONS)
+    if kind != "parsed statistics":  # Which Delta 4.0 for Spark doesn't read.
+        assert len(spark.read.format("delta").load(str(table)).where("id >= 12").inputFiles()) == len(PARTITIONS)
 
     spark.sql(f"INSERT INTO delta.`{table}` VALUES (100, 'x/y')")
     if kind == "v2":
