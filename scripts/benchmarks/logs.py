@@ -78,12 +78,17 @@ FILES_PER_COMMIT = 1000
 DAYS_PER_COMMIT = 10
 
 
+def commits(bench: Bench) -> int:
+    """The number of commits in `many_files`: fewer for a shape with more statistics."""
+    return max(2, bench.rows(1_000_000) // FILES_PER_COMMIT)
+
+
 def many_files(bench: Bench) -> Path:
     """1M files in 1,000 commits and about 1,000 partitions, with no checkpoint and no data."""
 
     def make(table: Path) -> None:
         log = Log(bench, table)
-        for n in range(bench.count(1000)):
+        for n in range(commits(bench)):
             log.commit([log.add(day(n + i % DAYS_PER_COMMIT)) for i in range(FILES_PER_COMMIT)])
 
     return bench.input("many-files", make)
@@ -94,7 +99,7 @@ def many_files_checkpointed(bench: Bench) -> Path:
 
     def make(table: Path) -> None:
         shutil.copytree(many_files(bench), table, copy_function=os.link)
-        DeltaTable(table, version=bench.count(1000) - 1).create_checkpoint()
+        DeltaTable(table, version=commits(bench) - 1).create_checkpoint()
 
     return bench.input("many-files-checkpointed", make)
 

@@ -9,14 +9,12 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 from benchmarks import logs, measure
 from benchmarks.measure import Sample
 from benchmarks.runner import Bench, Comparison, row
-from harness import deltafs
+from harness import deltafs, peers
 
 PARTITION = logs.day(logs.DAYS_PER_COMMIT - 1)
 
@@ -70,7 +68,7 @@ def _count_files(root: Path) -> int:
     return sum(len(os.listdir(root / partition)) for partition in os.listdir(root))
 
 
-@row(3)
+@row(3, shaped=False)
 def list_versions(bench: Bench) -> Iterator[Comparison]:
     table, versions = logs.many_versions(bench), bench.count(1000)
 
@@ -90,10 +88,13 @@ def _peer_checkpoints(table: Path) -> None:
 
 
 def _checkpointed(table: Path, sample: Sample) -> Sample:
-    """Gives a sample, as its result, the files of the newest checkpoint and the length of their statistics."""
+    """Gives a sample, as its result, a hash of the newest checkpoint's files and their statistics."""
     newest = max((table / "_delta_log").glob("*.checkpoint.parquet"))
-    adds = pq.read_table(newest, columns=["add.path", "add.stats"])
-    sample.result = _digest(adds["path"].drop_null().to_pylist()), pc.sum(pc.binary_length(adds["stats"])).as_py()
+    with peers.duck() as duck:
+        query = (
+            "SELECT count(add.path), sum(hash(add.path, add.size, add.stats)) FROM read_parquet(?) WHERE add.size > 0"
+        )
+        sample.result = duck.execute(query, [str(newest)]).fetchone()
     sample.notes["MB written"] = round(newest.stat().st_size / 1e6, 1)
     return sample
 
@@ -116,8 +117,9 @@ def checkpoint(bench: Bench) -> Iterator[Comparison]:
     yield _checkpoint(bench, "Checkpoint, from the one before", logs.many_files_checkpointed(bench))
 
 
-def _peer_vacuums(table: Path, full: bool) -> None:
-    DeltaTable(table).vacuum(dry_run=False, full=full)
+def _peer_vacuums(table: Path) -> None:
+    """In its faster mode, which takes the dead files from the log and so misses orphans."""
+    DeltaTable(table).vacuum(dry_run=False)
 
 
 def _vacuumed(table: Path, sample: Sample) -> Sample:
@@ -133,13 +135,11 @@ def vacuum(bench: Bench) -> Iterator[Comparison]:
         table = bench.copy(source)
         return _vacuumed(table, bench.deltafs("vacuum", table))
 
-    for peer, full in ("delta-rs, full", True), ("delta-rs, log only", False):
+    def theirs() -> Sample:
+        table = bench.copy(source)
+        return _vacuumed(table, measure.python(_peer_vacuums, table))
 
-        def theirs(full: bool = full) -> Sample:
-            table = bench.copy(source)
-            return _vacuumed(table, measure.python(_peer_vacuums, table, full))
-
-        yield bench.compare("Vacuum dead files, local", peer, 2, ours, theirs)
+    yield bench.compare("Vacuum dead files, local", "delta-rs", 2, ours, theirs)
 
 
 @row(25, shaped=False)
@@ -174,7 +174,7 @@ def list_in_large_table(bench: Bench) -> Iterator[Comparison]:
 
     large = partial(listing, logs.many_files_checkpointed(bench), PARTITION)
     small = partial(listing, logs.partitioned(bench, 1, logs.FILES_PER_COMMIT), logs.day(0))
-    work = f"List a partition, in a mount of {bench.count(1000) * logs.FILES_PER_COMMIT:,} files"
+    work = f"List a partition, in a mount of {logs.commits(bench) * logs.FILES_PER_COMMIT:,} files"
     yield bench.compare(work, "deltafs with 1,000 files", 0, large, small)
 
 
