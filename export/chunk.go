@@ -1,10 +1,8 @@
 package export
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"runtime"
@@ -52,11 +50,8 @@ func (s *splicer) derive(ctx context.Context, p part, fileKey string) (err error
 		return err
 	}
 	key := s.chunkKey(p.chunkID, fileKey)
-	fill := func(shared context.Context) ([]byte, error) {
-		chunk, err := s.encode(shared, p.reader, p.chunkID)
-		if err != nil && ctx.Err() != nil {
-			return nil, errAbandoned
-		}
+	description, err := s.cache.Get(ctx, "chunk-meta/"+key, func(ctx context.Context) ([]byte, error) {
+		chunk, err := s.encode(ctx, p.reader, p.chunkID)
 		if err != nil {
 			return nil, err
 		}
@@ -65,21 +60,12 @@ func (s *splicer) derive(ctx context.Context, p part, fileKey string) (err error
 			chunk.Data = nil
 		}
 		return json.Marshal(&chunk)
+	})
+	if err != nil {
+		return err
 	}
-	for {
-		switch description, err := s.cache.Get(ctx, "chunk-meta/"+key, fill); {
-		case errors.Is(err, errAbandoned) && ctx.Err() == nil:
-		case err != nil:
-			return cmp.Or(ctx.Err(), err)
-		default:
-			return json.Unmarshal(description, p.encoded)
-		}
-	}
+	return json.Unmarshal(description, p.encoded)
 }
-
-// errAbandoned tells those who wait for a chunk that the caller who was encoding
-// it has left, and closed its reader.
-var errAbandoned = errors.New("the encoding of a chunk was abandoned")
 
 // encode writes the view's rows of one column of a row group. The same rows
 // always give the same bytes.

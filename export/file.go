@@ -21,7 +21,7 @@ type File struct {
 
 	// size is the exact size, or 0 until it is known.
 	size atomic.Int64
-	// ahead is set once a look-ahead has taken the file on.
+	// ahead is set from when a look-ahead takes the file on until a caller reaches it.
 	ahead atomic.Bool
 	// announced and opened are the tours in which that last happened. See tour.mu.
 	announced, opened uint32
@@ -49,6 +49,7 @@ func (f *File) ModTime() time.Time {
 // schema. If their size isn't one that Size took from the log, the log's
 // statistics aren't trusted again, and Size is right from now on.
 func (f *File) Open(ctx context.Context) (Content, error) {
+	f.keepAhead(ctx)
 	f.tree.tour.visit(ctx, f)
 	p, err := f.derive(ctx)
 	if err != nil {

@@ -17,6 +17,9 @@ const (
 	// footersAhead is how many footers are read at once for a caller that asks
 	// for one size after another.
 	footersAhead = 32
+	// maskedAhead is how far ahead files are taken on if their sizes cost an
+	// encoding. It keeps the cores busy while the caller reads the file before.
+	maskedAhead  = 2
 	aheadTimeout = time.Minute
 )
 
@@ -73,9 +76,7 @@ func (f *File) Size(ctx context.Context) (int64, error) {
 
 func (f *File) sizeWithoutFooter(ctx context.Context) (size int64, ok bool, err error) {
 	if size := f.size.Load(); size > 0 {
-		if f.ahead.Load() {
-			f.lookAhead(ctx) // The caller has caught up.
-		}
+		f.keepAhead(ctx)
 		return size, true, nil
 	}
 	f.tree.sizer.asked.Store(true)
@@ -169,15 +170,21 @@ func (f *File) learnSize(ctx context.Context, size int64) {
 	t.cache.Put(f.sizeKey(), binary.LittleEndian.AppendUint64(nil, uint64(size)))
 }
 
-// lookAhead starts reading the footers of the files after f. It leaves out
-// masked ones, whose sizes cost an encoding that already uses every core.
+// keepAhead looks further if a caller has reached a file that a look-ahead took on.
+func (f *File) keepAhead(ctx context.Context) {
+	if f.ahead.Swap(false) {
+		f.lookAhead(ctx)
+	}
+}
+
+// lookAhead starts finding the sizes of the files after f.
 func (f *File) lookAhead(ctx context.Context) {
 	s := &f.tree.sizer
-	for _, next := range f.Following(footersAhead) {
+	for i, next := range f.Following(footersAhead) {
 		if s.ahead.Load() >= footersAhead {
 			return
 		}
-		if next.stored.Masked() || next.size.Load() > 0 || next.ahead.Load() {
+		if next.stored.Masked() && i >= maskedAhead || next.size.Load() > 0 || next.ahead.Load() {
 			continue
 		}
 		if _, known := next.KnownSize(); known || next.ahead.Swap(true) {

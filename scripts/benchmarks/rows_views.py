@@ -134,11 +134,12 @@ def _peer_out(bench: Bench, work: Callable[..., None], *args: Any) -> Sample:
 def _delta_rs_to_parquet(out: Path, table: Path) -> None:
     """A query and a writer for each partition, so that encoding too uses every core."""
     snapshot = DeltaTable(table)
+    schema = pa.schema(field for field in pa.schema(snapshot.schema().to_arrow()) if field.name != "dt")
     (out / "rows").mkdir()
 
     def write(day: str) -> None:
         stream = QueryBuilder().register("t", snapshot).execute(f"SELECT * EXCLUDE (dt) FROM t WHERE dt = '{day}'")
-        rows = pa.table(stream.read_all())
+        rows = pa.table(stream.read_all()).cast(schema)  # The writer can't take string views.
         pq.write_table(rows, out / f"rows/{day}.parquet", compression="snappy")
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
