@@ -38,7 +38,7 @@ default it is a new temporary directory.`,
 		if err != nil {
 			return err
 		}
-		for flag, name := range map[string]string{"state-dir": ".state"} {
+		for flag, name := range map[string]string{"cache-dir": ".cache", "state-dir": ".state"} {
 			if err := cmd.Flags().Set(flag, filepath.Join(dir, name)); err != nil {
 				return err
 			}

@@ -49,9 +49,6 @@ func Alter(ctx context.Context, table *delta.Table, changes Changes, opts delta.
 	if err := d.edit(changes); err != nil {
 		return 0, err
 	}
-	if err := checkClustering(txn.Snapshot, d.schema); err != nil {
-		return 0, err
-	}
 	if err := d.apply(txn); err != nil {
 		return 0, err
 	}

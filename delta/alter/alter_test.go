@@ -130,6 +130,23 @@ func TestTurningOnColumnMappingKeepsTheRows(t *testing.T) {
 	refused(t, err, "from name to none")
 }
 
+func TestAClusteringColumnMustStay(t *testing.T) {
+	table := deltatest.New(t, "a INT, b INT", "delta.feature.domainMetadata=supported")
+	txn, err := table.Begin(t.Context(), delta.CommitOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	txn.SetDomain(delta.Domain{Domain: "delta.clustering", Configuration: `{"clusteringColumns":[["b"]]}`})
+	if _, err := txn.Commit(t.Context(), delta.Operation{Name: "CLUSTER BY"}); err != nil {
+		t.Fatal(err)
+	}
+	table.Alter(alter.Changes{Set: set{"delta.columnMapping.mode": "name"}, RenameColumns: set{"b": "c d"}})
+	for _, changes := range []alter.Changes{{DropColumns: []string{"c d"}}, {Set: set{"delta.dataSkippingNumIndexedCols": "1"}}} {
+		_, err := alter.Alter(t.Context(), table.Table, changes, delta.CommitOptions{})
+		refused(t, err, "clustered by column `c d`")
+	}
+}
+
 func TestTurningOnRowTrackingNumbersExistingRows(t *testing.T) {
 	table := deltatest.New(t, "a INT")
 	table.Append([]any{1}, []any{2})

@@ -80,7 +80,10 @@ func (d *draft) apply(txn *delta.Txn) error {
 	if d.schema.JSON() == old.Schema.JSON() && slices.Equal(d.partitions, old.PartitionColumns) && maps.Equal(d.config, old.Metadata.Configuration) {
 		return nil
 	}
-	return txn.SetMetadata(d.metadata(old.Metadata))
+	if err := txn.SetMetadata(d.metadata(old.Metadata)); err != nil {
+		return err
+	}
+	return checkClustering(txn.Snapshot, txn.Target())
 }
 
 // mapColumns gives each new field of a mapped table its id and physical name.

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"deltafs/delta"
-	"deltafs/delta/fault"
 	"deltafs/delta/schema"
 )
 
@@ -36,18 +35,5 @@ func ReplaceSchema(txn *delta.Txn, input *schema.Schema, partitionBy []string) e
 	if d.schema = schema.New(fields); partitionBy != nil {
 		d.partitions = slices.Clone(partitionBy)
 	}
-	if err := checkClustering(target, d.schema); err != nil {
-		return err
-	}
 	return d.apply(txn)
-}
-
-// checkClustering refuses a schema that has lost a column by which the table is clustered.
-func checkClustering(table *delta.Snapshot, s *schema.Schema) error {
-	for _, name := range table.ClusteringColumns() {
-		if !hasColumn(s, name) {
-			return fault.New(fault.Rejected, "the table is clustered by column %s, which it would no longer have", name)
-		}
-	}
-	return nil
 }

@@ -52,6 +52,8 @@ func (d *draft) checkNewFields(t, old schema.Type, prefix string) error {
 		switch name := prefix + f.Name; {
 		case i >= 0:
 			was = old.Fields[i].Type
+		case f.Type.Kind == schema.Void && d.before == nil:
+			return fault.New(fault.Rejected, "column %s has only nulls, so its type is unknown; give the columns with --schema", name)
 		case f.Type.Kind == schema.Void:
 			return fault.New(fault.Rejected, "column %s has only nulls, so its type is unknown; declare it first, as in --add-column '%s STRING'",
 				name, schema.Quote(name))
@@ -103,6 +105,29 @@ func (d *draft) checkStatsColumns() error {
 	for _, name := range config.StatsColumns {
 		if !hasColumn(d.schema.Without(d.partitions), name) {
 			return fault.New(fault.Rejected, "property %s names %s, which is not a column outside the partitioning", keyStatsColumns, name)
+		}
+	}
+	return nil
+}
+
+// checkClustering refuses to take away a clustering column, or the statistics
+// that the protocol requires of it.
+func checkClustering(before, after *delta.Snapshot) error {
+	find := func(s *schema.Schema, path []string) int {
+		return slices.IndexFunc(s.Leaves, func(l *schema.Leaf) bool { return slices.Equal(l.Path, path) })
+	}
+	was, now := before.DataSchema.Physical(before.Mapping), after.DataSchema.Physical(after.Mapping)
+	for _, name := range before.ClusteringColumns() {
+		e, err := expr.Parse(name)
+		if err != nil {
+			return err
+		}
+		old := find(before.DataSchema, e.Columns()[0])
+		if old < 0 || !before.HasStats(old) {
+			continue
+		}
+		if leaf := find(now, was.Leaves[old].Path); leaf < 0 || !after.HasStats(leaf) {
+			return fault.New(fault.Rejected, "the table is clustered by column %s, so it must keep that column and its statistics", name)
 		}
 	}
 	return nil
