@@ -107,7 +107,7 @@ func (x *Txn) checkWinners(ctx context.Context, after int64, latest *Snapshot) (
 			return errRepeated
 		}
 		if conflict != nil {
-			return nil
+			return nil //nolint:nilerr // read on: a later winner may yet be this transaction
 		}
 		reason, err := x.conflictWith(winner)
 		if reason != "" {

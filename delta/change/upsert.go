@@ -32,7 +32,7 @@ func Upsert(ctx context.Context, table *delta.Table, paths, keys []string, opts 
 			return op, err
 		}
 		u.spill = spill.New(opts.SpillDir)
-		defer u.spill.Close() //nolint:errcheck // nothing will read it
+		defer u.spill.Close()
 		if err := u.merge(ctx, input.Batches(ctx)); err != nil {
 			return op, err
 		}

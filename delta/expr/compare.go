@@ -1,8 +1,11 @@
 package expr
 
 import (
+	"fmt"
 	"slices"
 	"sort"
+	"strings"
+	"unicode/utf8"
 
 	"deltafs/delta/schema"
 )
@@ -16,12 +19,12 @@ var holds = map[string][3]int64{
 func (c catalog) defineComparisons() {
 	for op, result := range holds {
 		c.define(op, 2, 2, func(b *binder, op string, args []*term) *term {
-			args = b.unify(op, args)
+			args = b.unify(op, b.padChars(args))
 			return b.strict(op, schema.Bool, comparison(args[0].typ.Kind, result), args...)
 		})
 	}
 	c.define("<=>", 2, 2, func(b *binder, op string, args []*term) *term {
-		args = b.unify(op, args)
+		args = b.unify(op, b.padChars(args))
 		equal := comparison(args[0].typ.Kind, holds["="])
 		return b.build(&term{op: op, typ: schema.Of(schema.Bool), args: args, seesNull: true, kernel: func(out *vec, a []*vec) {
 			equal(out, a)
@@ -43,6 +46,39 @@ func (c catalog) defineComparisons() {
 	c.define(opIn, 2, many, bindIn)
 }
 
+// padChars makes trailing spaces immaterial, as in Spark, when CHAR(n) columns
+// are compared with each other or with constants.
+func (b *binder) padChars(args []*term) []*term {
+	width, chars := 0, false
+	for _, a := range args {
+		n := 0
+		switch {
+		case a.typ.Kind == schema.Void:
+		case a.typ.Kind != schema.String:
+			return args
+		case a.value != nil:
+			n = utf8.RuneCount(a.value.text(0))
+		case a.leaf == nil || a.read != nil:
+			return args
+		default:
+			declared, _ := a.leaf.Nodes[a.depth].Text(schema.KeyCharType)
+			if _, err := fmt.Sscanf(strings.ToLower(declared), "char(%d)", &n); err != nil {
+				return args
+			}
+			chars = true
+		}
+		width = max(width, n)
+	}
+	if !chars {
+		return args
+	}
+	padded := make([]*term, len(args))
+	for i, a := range args {
+		padded[i] = b.call("rpad", a, intOf(schema.Int, int64(width)))
+	}
+	return padded
+}
+
 func comparison(kind schema.Kind, result [3]int64) kernel {
 	return func(out *vec, args []*vec) {
 		x, y := args[0], args[1]
@@ -60,7 +96,7 @@ func comparison(kind schema.Kind, result [3]int64) kernel {
 }
 
 func bindIn(b *binder, op string, args []*term) *term {
-	args = b.unify("IN", args)
+	args = b.unify("IN", b.padChars(args))
 	if b.err != nil {
 		return args[0]
 	}

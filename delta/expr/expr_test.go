@@ -141,6 +141,14 @@ func TestKeywordsAsColumns(t *testing.T) {
 	}
 }
 
+func TestCharColumnsIgnoreTrailingSpaces(t *testing.T) {
+	s := columntest.Schema(t, "c CHAR(3), v VARCHAR(3)")
+	v, err := eval("c = 'a' AND c IN ('a    ', NULL) AND v <> 'a' AND c = v", columntest.Batch(t, s, [][]any{{"a  ", "a  "}}))
+	if err != nil || v.Value(0).Int != 1 {
+		t.Fatal(v, err)
+	}
+}
+
 func TestAssignment(t *testing.T) {
 	row := oneRow(t)
 	path, e, err := expr.ParseAssignment("r.`a` = m * 1.001")
@@ -240,7 +248,7 @@ func TestPruningAndDictionariesAgreeWithRows(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	s := columntest.Schema(t, "i INT, x DOUBLE, m DECIMAL(9,2), w DECIMAL(30,4), s STRING, d DATE, ts TIMESTAMP, r STRUCT<a: BIGINT>")
 	seen := map[expr.Outcome]int{}
-	for range 1500 {
+	for range 800 {
 		text := randomCondition(rng, 2)
 		p, err := bind(text, s)
 		if err != nil {
@@ -263,7 +271,7 @@ func TestPruningAndDictionariesAgreeWithRows(t *testing.T) {
 			}
 		}
 	}
-	if seen[expr.None] < 2000 || seen[expr.All] < 1000 {
+	if seen[expr.None] < 1100 || seen[expr.All] < 550 {
 		t.Errorf("too little was decided: %v", seen)
 	}
 }

@@ -72,7 +72,7 @@ func (v *vec) mark(i int, state uint8) {
 }
 
 func (v *vec) fail(i int, err error) {
-	if err == errNull { //nolint:errorlint // never wrapped, and this runs per row
+	if err == errNull { // never wrapped, and this runs per row
 		v.mark(i, null)
 		return
 	}
