@@ -11,7 +11,12 @@ import (
 	"deltafs/export"
 )
 
-const latestName = "@latest"
+const (
+	latestName = "@latest"
+	// minTimeTTL keeps a tiny refresh interval from costing a look at the log for
+	// each part of each path. It delays only the directories' mtimes.
+	minTimeTTL = 50 * time.Millisecond
+)
 
 // latestDir is @latest or a partition in it. Its inode stays the same from
 // version to version; which version it shows depends on who asks (see pins).
@@ -28,10 +33,11 @@ func (d *latestDir) modTime(ctx context.Context) (time.Time, time.Duration, erro
 	if err == nil {
 		committed, err = d.table.at(h).commitTime(ctx)
 	}
+	ttl := max(minTimeTTL, d.table.ttl())
 	if err != nil && !errors.Is(err, context.Canceled) {
-		return d.table.server.started, d.table.ttl(), nil
+		return d.table.server.started, ttl, nil
 	}
-	return committed, d.table.ttl(), err
+	return committed, ttl, err
 }
 
 func (d *latestDir) list(ctx context.Context) (listing, error) {
