@@ -36,7 +36,7 @@ func serveGated(t *testing.T, o *outsider) *gatedBucket {
 		data, err := os.ReadFile(file)
 		noError(t, err)
 		key := filepath.Join("table", strings.TrimPrefix(file, o.dir))
-		_, err = backend.PutObject("lake", key, map[string]string{}, bytes.NewReader(data), int64(len(data)), nil)
+		_, err = backend.PutObject("lake", key, map[string]string{"Last-Modified": time.Now().UTC().Format(http.TimeFormat)}, bytes.NewReader(data), int64(len(data)), nil)
 		noError(t, err)
 	}
 	s3 := gofakes3.New(backend).Server()

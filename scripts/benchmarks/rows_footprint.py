@@ -68,7 +68,9 @@ def idle_mount(bench: Bench) -> Iterator[Comparison]:
             return sample
 
     work = "Read a small table, then leave the mount idle"
-    yield _within(IDLE_BUDGET, bench.compare(work, "rclone mount", 0, ours, lambda: through_rclone(bench, table, _read_all)))
+    yield _within(
+        IDLE_BUDGET, bench.compare(work, "rclone mount", 0, ours, lambda: through_rclone(bench, table, _read_all))
+    )
 
 
 def _long_history(bench: Bench, home: Path, versions: int, live: int) -> None:

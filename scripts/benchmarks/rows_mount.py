@@ -130,7 +130,9 @@ def _read(directory: Path) -> Sample:
             while n := file.readinto(block):
                 size += n
     seconds = time.perf_counter() - start
-    return Sample(seconds, 0, (size, [line.split()[0] for line in measure.command("cksum", *files).result.splitlines()]))
+    return Sample(
+        seconds, 0, (size, [line.split()[0] for line in measure.command("cksum", *files).result.splitlines()])
+    )
 
 
 def _reread(directory: Path) -> Sample:
@@ -150,7 +152,9 @@ def _mapped(directory: Path) -> Sample:
 
 def _gibibyte(bench: Bench) -> tuple[Path, str]:
     total = int(bench.scale * 2**30)
-    table = _repeated(bench, "large-files", bench.rows(4_000_000), lambda size: max(2, round(total / size)), 4, link=False)
+    table = _repeated(
+        bench, "large-files", bench.rows(4_000_000), lambda size: max(2, round(total / size)), 4, link=False
+    )
     size, _ = _read(table).result  # Into the page cache.
     return table, f"{size / 2**20:,.0f} MiB"
 
