@@ -41,7 +41,7 @@ func (b *rowBuilder) reset() {
 	b.rows, b.bytes = 0, 0
 }
 
-func (b *rowBuilder) full() bool { return b.rows >= column.BatchRows || b.bytes >= 4<<20 }
+func (b *rowBuilder) full() bool { return b.rows >= column.BatchRows || b.bytes >= 2<<20 }
 
 // batch returns the rows so far, until reset.
 func (b *rowBuilder) batch() *column.Batch {
@@ -120,10 +120,18 @@ func (b *rowBuilder) putBytes(field leafRange, text []byte) {
 		if len(values.Off) == 0 {
 			values.Off = append(values.Off, 0)
 		}
-		values.Data = append(values.Data, text...)
+		values.Data = appendDoubling(values.Data, text)
 		values.Off = append(values.Off, uint32(len(values.Data)))
 		b.bytes += len(text)
 	}
+}
+
+// appendDoubling leaves less garbage than append, which grows a large buffer by a quarter.
+func appendDoubling(buffer, more []byte) []byte {
+	if need := len(buffer) + len(more); need > cap(buffer) {
+		buffer = append(make([]byte, 0, 2*need), buffer...)
+	}
+	return append(buffer, more...)
 }
 
 func (b *rowBuilder) putNumber(field leafRange, n int64) {

@@ -143,7 +143,7 @@ type parsedAction struct {
 var parsedFiles = sync.Pool{New: func() any { return new(parsedFile) }}
 
 func (p *parsedFile) keep(text []byte) []byte {
-	p.text = append(p.text, text...)
+	p.text = appendDoubling(p.text, text)
 	return p.text[len(p.text)-len(text):]
 }
 

@@ -84,6 +84,10 @@ func spellVersions(ranges []vacuum.Range) string {
 	if len(ranges) == 1 && ranges[0].First == ranges[0].Last {
 		return fmt.Sprint("version ", ranges[0].First)
 	}
+	const shown = 8
+	if n := len(ranges); n > shown {
+		return fmt.Sprintf("%s and more, up to %d (--json lists them)", spellVersions(ranges[:shown]), ranges[n-1].Last)
+	}
 	parts := make([]string, len(ranges))
 	for i, r := range ranges {
 		if parts[i] = fmt.Sprint(r.First); r.Last > r.First {
