@@ -73,7 +73,7 @@ class Clients:
                 raise
 
     def check(self, mount):
-        """Holds a new mount to what the old ones said, and returns the rows by batch and the whole batches still staged."""
+        """Holds a mount to what earlier ones said. Returns the rows by batch, and the whole batches still staged."""
         staged = {int(path.stem) for path in (mount / "@staging").glob("*.parquet")}
         rows = Counter(pyarrow.csv.read_csv(mount / "@latest.csv")["batch"].to_pylist())
         assert set(rows.values()) <= {ROWS}, "a batch is torn or doubled"
