@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,6 +30,9 @@ The old files stay until vacuum deletes them.`,
 		setup:   setupOptimize,
 	})
 }
+
+// programBytes is the resident part of the binary, which the collector doesn't count.
+const programBytes = 20 << 20
 
 func setupOptimize(cmd *cobra.Command) runner {
 	var (
@@ -57,11 +61,20 @@ func setupOptimize(cmd *cobra.Command) runner {
 		for _, name := range zOrder {
 			opts.ZOrderBy = append(opts.ZOrderBy, strings.TrimSpace(name))
 		}
+		mounted := s.table != nil
 		table, err := s.openTable(ctx)
 		if err != nil {
 			return nil, err
 		}
 		opts.Progress = s.progress("optimizing")
+		if mounted {
+			var done func()
+			opts.Progress, done = thrifty(opts.Progress)
+			defer done()
+		} else {
+			// The process is this command's alone, so the collector can be held to the budget.
+			defer debug.SetMemoryLimit(debug.SetMemoryLimit(opts.Memory - opts.Memory/16 - programBytes))
+		}
 		result, err := optimize.Run(ctx, table, opts)
 		return optimizeReport(result), err
 	}

@@ -13,13 +13,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"runtime"
 	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"deltafs/delta"
 	"deltafs/delta/expr"
@@ -112,30 +110,9 @@ type optimizer struct {
 	dataLeaves []int          // the view's leaves that they start with
 	habits     pq.Habits
 	budget
-	workers *semaphore.Weighted // taken for any step that holds rows in memory
 
 	progress    sync.Mutex
 	done, total float64
-}
-
-// budget shares out the memory. It covers well under half of it, because the
-// collector lets the heap grow to twice what is live.
-type budget struct {
-	cores, partitions int
-	groupBytes        int64               // of a compressed row group, for each core
-	runBytes          int                 // of rows being sorted, for each core
-	held              *semaphore.Weighted // sorted rows that needn't be spilled
-}
-
-func newBudget(memory, target int64) budget {
-	cores := min(int64(runtime.GOMAXPROCS(0)), memory/MinMemory)
-	return budget{
-		cores:      int(cores),
-		partitions: int(min(max(memory/(2*MinMemory), 1), 16)),
-		groupBytes: min(memory/(7*cores), target/4, 128<<20),
-		runBytes:   int(min(memory/(32*cores), 64<<20)),
-		held:       semaphore.NewWeighted(memory / 8),
-	}
 }
 
 func begin(ctx context.Context, table *delta.Table, opts Options) (*optimizer, error) {
@@ -152,8 +129,8 @@ func begin(ctx context.Context, table *delta.Table, opts Options) (*optimizer, e
 	}
 	s := txn.Snapshot
 	opts.TargetSize = max(cmp.Or(opts.TargetSize, s.Config.TargetFileSize, DefaultTargetSize), MinTargetSize)
-	o := &optimizer{Options: opts, txn: txn, snapshot: s, view: view.Of(s), budget: newBudget(opts.Memory, opts.TargetSize)}
-	o.workers = semaphore.NewWeighted(int64(o.cores))
+	o := &optimizer{Options: opts, txn: txn, snapshot: s, view: view.Of(s)}
+	o.budget = newBudget(opts.Memory, opts.TargetSize, len(s.DataSchema.Leaves))
 	for leaf := range s.Schema.Leaves {
 		if !o.view.IsPartition(leaf) {
 			o.dataLeaves = append(o.dataLeaves, leaf)
@@ -170,6 +147,7 @@ func (o *optimizer) run(ctx context.Context, partitions []*delta.Partition, choo
 	if err != nil || len(jobs) == 0 {
 		return Result{Version: o.snapshot.Version, ZOrderBy: o.curve.columnNames()}, err
 	}
+	o.advance(0)
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(o.budget.partitions)
 	for _, j := range jobs {

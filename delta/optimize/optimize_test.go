@@ -275,7 +275,11 @@ func twoFiles(t *testing.T, options ...string) *deltatest.Table {
 // meanwhile returns options that call do once, while files are being written.
 func meanwhile(do func()) Options {
 	once := sync.OnceFunc(do)
-	return Options{Progress: func(_, _ int64) { once() }}
+	return Options{Progress: func(done, _ int64) {
+		if done > 0 {
+			once()
+		}
+	}}
 }
 
 func TestAnAppendMeanwhileIsKept(t *testing.T) {

@@ -53,9 +53,13 @@ func hashBytes(h head, value []byte) uint64 {
 	return mix(h.a, h.b+uint64(len(value)))
 }
 
-// grow quadruples the table, which is never more than a third full.
+// grow enlarges the table, which is never more than a third full: quickly while it is small.
 func (d *dictionary) grow() {
-	d.table = resize(d.table[:0], max(4*len(d.table), 256))
+	size := max(4*len(d.table), 256)
+	if size > 1<<16 {
+		size /= 2
+	}
+	d.table = resize(d.table[:0], size)
 	clear(d.table)
 	mask := uint64(len(d.table) - 1)
 	for code := range d.len() {

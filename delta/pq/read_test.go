@@ -322,6 +322,17 @@ func TestBitPackedLevels(t *testing.T) {
 	}
 }
 
+func TestLZ4InHadoopsFramingOrBare(t *testing.T) {
+	want := bytes.Repeat([]byte("page"), 20)
+	block := must(parquet.Lz4Raw.Encode(nil, want))
+	for _, stored := range [][]byte{block, append([]byte{0, 0, 0, byte(len(want)), 0, 0, 0, byte(len(block))}, block...)} {
+		got := make([]byte, len(want))
+		if err := decompress(format.Lz4, got, stored); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("got %q, %v", got, err)
+		}
+	}
+}
+
 func TestDamageIsAnErrorOfAKnownKind(t *testing.T) {
 	ours := file(t, "a ARRAY<STRING>, b DECIMAL(20,0)", []any{[]any{"x", "x", "x"}, 1}, []any{nil, nil})
 	foreign, _ := foreignFile(20, parquet.DataPageVersion(2))

@@ -79,7 +79,7 @@ def test_sparks_legacy_formats_keep_their_meaning(tmp_path, spark):
     for name, value in legacy.items():
         spark.conf.set(f"spark.sql.parquet.{name}", value)
     try:
-        spark.sql(f"CREATE TABLE delta.`{tmp_path}` USING delta AS SELECT {values} FROM explode(array{*days,}) x(d)")
+        spark.sql(f"CREATE TABLE delta.`{tmp_path}` USING delta AS SELECT {values} FROM explode(array{(*days,)}) x(d)")
     finally:
         for name in legacy:
             spark.conf.unset(f"spark.sql.parquet.{name}")

@@ -111,7 +111,9 @@ def test_footer_bounds_never_hide_a_row(tmp_path, duck):
         pq.write_table(pa.table({"x": np.append(np.zeros(100_000), last)}), table / f"{name}.parquet")
     convert_to_deltalake(table)
     assert deltafs.report("optimize", table)["rows_copied"] == 200_002
-    assert duck.execute("SELECT count(*) FROM read_parquet(?) WHERE x > 5", [DeltaTable(table).file_uris()]).fetchall() == [(1,)]
+    assert duck.execute(
+        "SELECT count(*) FROM read_parquet(?) WHERE x > 5", [DeltaTable(table).file_uris()]
+    ).fetchall() == [(1,)]
 
 
 def test_variants_shredded_by_duckdb_are_reassembled(tmp_path, duck):
