@@ -90,7 +90,7 @@ func (r *chunkReader) readDictionary(h *pageHeader, body []byte) (err error) {
 		return nil
 	}
 	e := r.node.element
-	if r.dictionary != nil || h.encoding != format.Plain && h.encoding != format.PlainDictionary {
+	if r.dictionary != nil || h.encoding != format.Plain && h.encoding != plainDictionary {
 		return errors.New("a dictionary page is misplaced or damaged")
 	}
 	values := column.Values{Off: []uint32{0}}
@@ -157,7 +157,7 @@ func (r *chunkReader) startValues(h *pageHeader, body []byte) (err error) {
 		// Only nulls; asking for a value will find the page short.
 		r.mode = modeBits
 		r.codeRuns.reset(nil, 1)
-	case h.encoding == format.PlainDictionary || h.encoding == format.RLEDictionary:
+	case h.encoding == plainDictionary || h.encoding == format.RLEDictionary:
 		if body[0] > 32 {
 			return errors.New("a page's dictionary codes are damaged")
 		}

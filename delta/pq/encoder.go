@@ -258,7 +258,7 @@ func (e *ChunkEncoder) stopCoding(w *scratch) {
 		e.unique.Store(false)
 		e.flushPage(w)
 		w.page = e.layout.appendPlain(w.page[:0], &values)
-		e.pages.add(w, pageHeader{kind: format.DictionaryPage, values: d.len(), encoding: format.PlainDictionary})
+		e.pages.add(w, pageHeader{kind: format.DictionaryPage, values: d.len(), encoding: plainDictionary})
 	}
 	e.coding = false
 	d.reset()

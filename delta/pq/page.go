@@ -17,6 +17,9 @@ const (
 	maxSnappyRatio  = 32 // three bytes copy at most 64
 )
 
+// plainDictionary is the name for the dictionary encoding that every reader knows.
+const plainDictionary = format.PlainDictionary //nolint:staticcheck // Deprecated, but old readers know no other.
+
 // pageHeader is what decoding needs of the header of any kind of page.
 type pageHeader struct {
 	kind             format.PageType

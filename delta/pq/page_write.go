@@ -31,7 +31,7 @@ func (e *ChunkEncoder) flushPage(w *scratch) {
 	case e.leaf.Type.Kind == schema.Bool:
 		w.page = appendPacked(w.page, e.codes, 1)
 	case e.coding:
-		h.encoding = format.PlainDictionary
+		h.encoding = plainDictionary
 		w.page = appendCodes(append(w.page, byte(e.codeWidth())), e.codes, e.codeWidth())
 	default:
 		w.page = append(w.page, e.plain...)
@@ -127,10 +127,10 @@ func (l *pageList) describe() format.ColumnMetaData {
 	}
 	if l.dictionarySize > 0 {
 		meta.DictionaryPageOffset = encodedDictionary
-		meta.Encoding = append(meta.Encoding, format.PlainDictionary)
+		meta.Encoding = append(meta.Encoding, plainDictionary)
 		meta.EncodingStats = []format.PageEncodingStats{
-			{PageType: format.DictionaryPage, Encoding: format.PlainDictionary, Count: 1},
-			{PageType: format.DataPage, Encoding: format.PlainDictionary, Count: l.coded},
+			{PageType: format.DictionaryPage, Encoding: plainDictionary, Count: 1},
+			{PageType: format.DataPage, Encoding: plainDictionary, Count: l.coded},
 		}
 	}
 	if l.plain > 0 {
