@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"math"
@@ -181,13 +182,18 @@ func appendField(dst, text []byte, delimiter byte) []byte {
 }
 
 func appendQuoted(dst, text []byte) []byte {
-	dst = append(dst, '"')
+	at, size := len(dst)+1, len(text)+bytes.Count(text, []byte{'"'})+2
+	dst = slices.Grow(dst, size)[:len(dst)+size]
+	dst[at-1] = '"'
 	for _, c := range text {
-		if dst = append(dst, c); c == '"' {
-			dst = append(dst, c)
+		// Always writing the second quote saves a branch that JSON makes unpredictable.
+		dst[at], dst[at+1] = c, '"'
+		if at++; c == '"' {
+			at++
 		}
 	}
-	return append(dst, '"')
+	dst[at] = '"'
+	return dst
 }
 
 // fill writes a cell for each entry of a vector that has no dictionary.
