@@ -48,13 +48,15 @@ func (s *Store) List(ctx context.Context, dir Key, opts ListOptions) iter.Seq2[O
 			return err
 		}
 		err := s.call(ctx, OpList, dir, next)
+		var previous string // some servers repeat a directory at the top of the next page
 		for ; err == nil && listed != nil; err = s.explain(OpList, dir, next()) {
 			// Some writers mark a directory with an empty object whose key ends in a slash.
 			marker := !listed.IsDir && strings.HasSuffix(listed.Key, "/") || listed.Key == request.Prefix
 			key := listed.Key[len(s.prefix):]
-			if !marker && Key(key) > opts.After && !yield(objectOf(key, listed), nil) {
+			if !marker && key != previous && Key(key) > opts.After && !yield(objectOf(key, listed), nil) {
 				return
 			}
+			previous = key
 		}
 		if err != nil {
 			yield(Object{}, err)

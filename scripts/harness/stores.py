@@ -1,0 +1,138 @@
+"""Object stores on loopback, with fake credentials."""
+
+import base64
+import contextlib
+import email.utils
+import hmac
+import json
+import os
+import socket
+import subprocess
+import time
+import urllib.parse
+import urllib.request
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@dataclass
+class Store:
+    """An empty bucket at `url`. `env` is for deltafs, and `options` for delta-rs."""
+
+    url: str
+    endpoint: str
+    env: dict[str, str]
+    options: dict[str, str]
+
+
+def _s3(endpoint: str) -> Store:
+    settings = {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "fake-access-key",
+        "AWS_SECRET_ACCESS_KEY": "fake-secret-key",
+        "AWS_REGION": "us-east-1",
+    }
+    isolated = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull, "AWS_SESSION_TOKEN": ""}
+    isolated |= {"AWS_ENDPOINT_URL_S3": endpoint, "AWS_CA_BUNDLE": "", "AWS_EC2_METADATA_DISABLED": "true"}
+    return Store("s3://lake", endpoint, settings | isolated, settings | {"AWS_ALLOW_HTTP": "true"})
+
+
+def _free_ports(n: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(n)]
+
+
+def _send(method: str, url: str, headers: dict[str, str] | None = None) -> bytes:
+    with urllib.request.urlopen(urllib.request.Request(url, None, headers or {}, method=method), timeout=300) as reply:
+        return bytes(reply.read())
+
+
+@contextlib.contextmanager
+def _server(command: list[str], home: Path, env: dict[str, str], create_bucket: Callable[[], object]) -> Iterator[None]:
+    log = home / "server.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, cwd=home, env=os.environ | env, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 120
+        while True:
+            try:
+                create_bucket()
+                break
+            except (OSError, subprocess.CalledProcessError) as error:
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"{command[0]} did not start: {log.read_text()[-2000:]}") from error
+                time.sleep(0.2)
+        yield
+    finally:
+        process.kill()  # SeaweedFS takes half a minute over SIGTERM.
+        process.wait()
+
+
+def rclone_remote(store: Store, path: str) -> str:
+    """The rclone name for a path in an S3 store's bucket."""
+    keys = f"access_key_id={store.env['AWS_ACCESS_KEY_ID']},secret_access_key={store.env['AWS_SECRET_ACCESS_KEY']}"
+    return f":s3,provider=Other,list_version=2,endpoint='{store.endpoint}',{keys}:lake/{path}"
+
+
+@contextlib.contextmanager
+def seaweedfs(home: Path) -> Iterator[Store]:
+    servers = [f"{name}.{port}" for name in ("s3", "master", "volume", "filer") for port in ("port", "port.grpc")]
+    ports = _free_ports(len(servers))
+    command = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3"]
+    command += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.preStopSeconds=0"]
+    command += [f"-{server}={port}" for server, port in zip(servers, ports, strict=True)]
+    store = _s3(f"http://127.0.0.1:{ports[0]}")
+
+    def create_bucket() -> None:
+        socket.create_connection(("127.0.0.1", ports[0])).close()
+        mkdir = ["rclone", "--config", os.devnull, "mkdir", rclone_remote(store, "")]
+        subprocess.run(mkdir, env=os.environ | store.env, check=True, capture_output=True)
+
+    with _server(command, home, store.env, create_bucket):
+        yield store
+
+
+@contextlib.contextmanager
+def azurite(home: Path) -> Iterator[Store]:
+    account, key, [port] = "acct", b"fake-account-key", _free_ports(1)
+    endpoint, encoded = f"http://127.0.0.1:{port}/{account}", base64.b64encode(key).decode()
+    command = ["azurite-blob", "--blobHost", "127.0.0.1", "--blobPort", str(port)]
+    command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+
+    def create_container() -> None:
+        headers = {"x-ms-date": email.utils.formatdate(usegmt=True), "x-ms-version": "2023-11-03"}
+        lines = ["PUT", *[""] * 11, *map(":".join, headers.items()), f"/{account}/{account}/lake", "restype:container"]
+        signature = base64.b64encode(hmac.digest(key, "\n".join(lines).encode(), "sha256")).decode()
+        headers["Authorization"] = f"SharedKey {account}:{signature}"
+        _send("PUT", f"{endpoint}/lake?restype=container", headers)
+
+    env = {"AZURE_STORAGE_ACCOUNT_NAME": account, "AZURE_STORAGE_ACCOUNT_KEY": encoded, "AZURE_STORAGE_ENDPOINT": endpoint}
+    with _server(command, home, {"AZURITE_ACCOUNTS": f"{account}:{encoded}"}, create_container):
+        yield Store("az://lake", endpoint, env, env | {"ALLOW_HTTP": "true"})
+
+
+@dataclass
+class SlowS3:
+    """A store with 20 ms per request and 80 MB/s per connection, which holds one table."""
+
+    store: Store
+    table: str = "s3://lake/table"
+
+    def load(self, table: Path) -> None:
+        _send("POST", f"{self.store.endpoint}/_load?{urllib.parse.urlencode({'dir': table})}")
+
+    def traffic(self) -> dict[str, int]:
+        """The requests, those of them for data files, and the bytes sent, since the last call."""
+        return dict(json.loads(_send("POST", f"{self.store.endpoint}/_counts")))
+
+
+@contextlib.contextmanager
+def slow_s3() -> Iterator[SlowS3]:
+    command = ["go", "run", "-trimpath", "./scripts/slows3"]
+    with subprocess.Popen(command, cwd=CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        if not server.stdout or not (endpoint := server.stdout.readline().strip()):
+            raise RuntimeError("the slow S3 server did not start")
+        yield SlowS3(_s3(endpoint))
