@@ -61,7 +61,7 @@ def through_rclone(bench: Bench, table: Path, work: Work) -> Sample:
         return sample
 
 
-def _long_listing(directory: Path) -> Sample:
+def list_long(directory: Path) -> Sample:
     """The result is the name and size of every file."""
     sample = measure.command("ls", "-lR", directory, env={"LC_ALL": "C"})
     files = [line.split() for line in sample.result.splitlines() if line.startswith("-")]
@@ -74,21 +74,25 @@ def _names_only(sample: Sample) -> Sample:
     return sample
 
 
+def small_files(bench: Bench) -> Path:
+    return _repeated(bench, "small-files", 100, lambda _: bench.count(100_000), 100, link=True)
+
+
 @row(4)
 def long_listing(bench: Bench) -> Iterator[Comparison]:
     files = bench.count(100_000)
-    table = _repeated(bench, "small-files", 100, lambda _: files, 100, link=True)
+    table = small_files(bench)
     by_rclone: list[Sample] = []
 
     def rclone() -> Sample:
-        by_rclone.append(through_rclone(bench, table, _long_listing))
+        by_rclone.append(through_rclone(bench, table, list_long))
         return by_rclone[-1]
 
     yield bench.compare(
         f"`ls -lR` of {files:,} local files",
         "rclone mount",
         3,
-        lambda: through_deltafs(bench, table, _long_listing),
+        lambda: through_deltafs(bench, table, list_long),
         rclone,
     )
 
@@ -101,7 +105,7 @@ def long_listing(bench: Bench) -> Iterator[Comparison]:
 
     def remount() -> Sample:
         with deltafs.mount(grown, home, "--read-only") as mounted:
-            sample = _names_only(_long_listing(mounted / "@latest"))
+            sample = _names_only(list_long(mounted / "@latest"))
             sample.peak = mounted.peak()
             return sample
 
