@@ -145,16 +145,25 @@ func (o *Object) Prefetch(off, length int64) {
 	}
 }
 
+// Cached reports whether reading a range is likely to need no request.
+func (o *Object) Cached(off, length int64) bool {
+	return o.cache != nil && len(o.missing(off, min(off+length, o.size))) == 0
+}
+
+func (o *Object) missing(off, end int64) (blocks []int64) {
+	for block := off / BlockSize; off < end && block*BlockSize < end; block++ {
+		if d := o.digest(block); !o.cache.memory.has(d) && !o.cache.disk.has(d, o.blockLen(block)) {
+			blocks = append(blocks, block)
+		}
+	}
+	return blocks
+}
+
 // request sees to it that the blocks from off to end are cached or on their way.
 // For an urgent caller, it returns those on their way.
 func (o *Object) request(off, end int64, urgent bool) map[int64]*pendingBlock {
 	c := o.cache
-	var missing []int64
-	for block := off / BlockSize; off < end && block*BlockSize < end; block++ {
-		if d := o.digest(block); !c.memory.has(d) && !c.disk.has(d, o.blockLen(block)) {
-			missing = append(missing, block)
-		}
-	}
+	missing := o.missing(off, end)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.background.Err() != nil || !urgent && len(c.blocks) > maxPendingBlocks {

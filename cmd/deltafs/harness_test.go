@@ -19,7 +19,7 @@ import (
 // TestMain puts this binary on PATH as deltafs. Mounts run in child processes,
 // because a process that reads its own mount can deadlock.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"deltafs": main})
+	testscript.Main(m, map[string]func(){"deltafs": main, "mount.fuse.deltafs": main})
 }
 
 // isolatedEnv keeps a child's cache and state in home.

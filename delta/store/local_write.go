@@ -34,6 +34,9 @@ const (
 // writing them, which leaves the final fsync little to wait for.
 const writeBehind = 4 << 20
 
+// fsync is a variable so that a test can work out what a power cut would leave.
+var fsync = (*os.File).Sync
+
 // localWriter fills a temporary file beside its target.
 type localWriter struct {
 	ctx     context.Context
@@ -57,9 +60,9 @@ func (d *localDriver) create(ctx context.Context, key string, how publishing) (i
 	target := d.path(key)
 	dir := filepath.Dir(target)
 	// What a crash leaves of a data file must be visible to vacuum; what it leaves in the log, hidden from readers.
-	temp := "deltafs-" + rand.Text() + ".tmp"
+	temp := "deltafs-" + rand.Text() + ".tmp" + filepath.Ext(target)
 	if how != publishFresh || strings.Contains(target, "/_delta_log/") {
-		temp = "." + temp
+		temp = ".deltafs-" + rand.Text() + ".tmp"
 	}
 	const attempts = 8 // a concurrent vacuum may prune the directory again
 	for attempt := 1; ; attempt++ {
@@ -117,7 +120,7 @@ func syncDir(dir string) error {
 		return err
 	}
 	defer f.Close()
-	if err := f.Sync(); !errors.Is(err, unix.EINVAL) { // EINVAL: this filesystem's directories take no sync
+	if err := fsync(f); !errors.Is(err, unix.EINVAL) { // EINVAL: this filesystem's directories take no sync
 		return err
 	}
 	return nil
@@ -191,9 +194,9 @@ func (w *localWriter) publish() error {
 		if err := os.Rename(temp, w.target); err != nil {
 			return err
 		}
-		return w.file.Sync()
+		return fsync(w.file)
 	}
-	if err := w.file.Sync(); err != nil {
+	if err := fsync(w.file); err != nil {
 		return err
 	}
 	if w.how == publishReplace {

@@ -1,7 +1,6 @@
 """Listing, reading and vacuuming a table on slow S3, with the requests that each side makes."""
 
 import dataclasses
-import os
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -48,7 +47,7 @@ def _deltafs(bench: Bench, s3: SlowS3, work: Work, home: Path | None = None) -> 
 
 def _rclone(bench: Bench, s3: SlowS3, work: Work, flags: list[str]) -> Sample:
     home = bench.scratch()
-    command = ["rclone", "mount", stores.rclone_remote(s3.store, "table"), str(home / "mnt")]
+    command = ["rclone", "mount", f"{s3.store.remote}/table", str(home / "mnt")]
     command += ["--cache-dir", str(home / "cache"), *rows_mount.RCLONE_FLAGS, *RCLONE_S3, *flags]
     return _counted(s3, partial(_mounted, partial(deltafs.daemon, command, home / "mnt", s3.store.env), "", work))
 
@@ -109,9 +108,7 @@ def vacuum(bench: Bench) -> Iterator[Comparison]:
         def vacuumed(side: Callable[[], Sample]) -> Sample:
             s3.load(logs.dead_files(bench))
             sample = _counted(s3, side)
-            listing = ["lsf", "-R", "--fast-list", "--files-only", "--use-server-modtime", "--config", os.devnull]
-            left = measure.command("rclone", *listing, stores.rclone_remote(s3.store, "table"), env=s3.store.env)
-            sample.result = sorted(name for name in left.result.split() if name.startswith("dt="))
+            sample.result = s3.store.data_files(s3.table)
             return sample
 
         ours = partial(bench.deltafs, "vacuum", s3.table, env=s3.store.env)

@@ -2,8 +2,6 @@
 
 import base64
 import contextlib
-import email.utils
-import hmac
 import json
 import os
 import socket
@@ -11,7 +9,7 @@ import subprocess
 import time
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,12 +18,22 @@ CHECKOUT = Path(__file__).parents[2]
 
 @dataclass
 class Store:
-    """An empty bucket at `url`. `env` is for deltafs, and `options` for delta-rs."""
+    """An empty bucket at `url`. `env` is for deltafs, `options` for delta-rs and `remote` for rclone."""
 
     url: str
     endpoint: str
     env: dict[str, str]
     options: dict[str, str]
+    remote: str
+
+    def rclone(self, *args: str) -> str:
+        command = ["rclone", "--config", os.devnull, "--use-server-modtime", *args]
+        return subprocess.run(command, env=os.environ | self.env, check=True, capture_output=True, text=True).stdout
+
+    def data_files(self, table: str) -> list[str]:
+        """What a table's URL holds besides its log, as rclone lists it."""
+        names = self.rclone("lsf", "-R", "--fast-list", "--files-only", table.replace(self.url, self.remote))
+        return sorted(name for name in names.splitlines() if not name.startswith("_delta_log/"))
 
 
 def _s3(endpoint: str) -> Store:
@@ -37,7 +45,9 @@ def _s3(endpoint: str) -> Store:
     }
     isolated = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull, "AWS_SESSION_TOKEN": ""}
     isolated |= {"AWS_ENDPOINT_URL_S3": endpoint, "AWS_CA_BUNDLE": "", "AWS_EC2_METADATA_DISABLED": "true"}
-    return Store("s3://lake", endpoint, settings | isolated, settings | {"AWS_ALLOW_HTTP": "true"})
+    keys = f"access_key_id={settings['AWS_ACCESS_KEY_ID']},secret_access_key={settings['AWS_SECRET_ACCESS_KEY']}"
+    remote = f":s3,provider=Other,list_version=2,endpoint='{endpoint}',{keys}:lake"
+    return Store("s3://lake", endpoint, settings | isolated, settings | {"AWS_ALLOW_HTTP": "true"}, remote)
 
 
 def _free_ports(n: int) -> list[int]:
@@ -45,13 +55,14 @@ def _free_ports(n: int) -> list[int]:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(n)]
 
 
-def _send(method: str, url: str, headers: dict[str, str] | None = None) -> bytes:
-    with urllib.request.urlopen(urllib.request.Request(url, None, headers or {}, method=method), timeout=300) as reply:
+def _post(url: str) -> bytes:
+    with urllib.request.urlopen(url, b"", timeout=300) as reply:
         return bytes(reply.read())
 
 
 @contextlib.contextmanager
-def _server(command: list[str], home: Path, env: dict[str, str], create_bucket: Callable[[], object]) -> Iterator[None]:
+def _server(command: list[str], home: Path, env: dict[str, str], store: Store, port: int) -> Iterator[None]:
+    """Runs a server, and makes the store's bucket once it listens on the port."""
     log = home / "server.log"
     with log.open("wb") as output:
         process = subprocess.Popen(command, cwd=home, env=os.environ | env, stdout=output, stderr=output)
@@ -59,7 +70,8 @@ def _server(command: list[str], home: Path, env: dict[str, str], create_bucket: 
         deadline = time.monotonic() + 120
         while True:
             try:
-                create_bucket()
+                socket.create_connection(("127.0.0.1", port)).close()
+                store.rclone("mkdir", store.remote)
                 break
             except (OSError, subprocess.CalledProcessError) as error:
                 if process.poll() is not None or time.monotonic() > deadline:
@@ -71,12 +83,6 @@ def _server(command: list[str], home: Path, env: dict[str, str], create_bucket: 
         process.wait()
 
 
-def rclone_remote(store: Store, path: str) -> str:
-    """The rclone name for a path in an S3 store's bucket."""
-    keys = f"access_key_id={store.env['AWS_ACCESS_KEY_ID']},secret_access_key={store.env['AWS_SECRET_ACCESS_KEY']}"
-    return f":s3,provider=Other,list_version=2,endpoint='{store.endpoint}',{keys}:lake/{path}"
-
-
 @contextlib.contextmanager
 def seaweedfs(home: Path) -> Iterator[Store]:
     servers = [f"{name}.{port}" for name in ("s3", "master", "volume", "filer") for port in ("port", "port.grpc")]
@@ -85,33 +91,22 @@ def seaweedfs(home: Path) -> Iterator[Store]:
     command += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.preStopSeconds=0"]
     command += [f"-{server}={port}" for server, port in zip(servers, ports, strict=True)]
     store = _s3(f"http://127.0.0.1:{ports[0]}")
-
-    def create_bucket() -> None:
-        socket.create_connection(("127.0.0.1", ports[0])).close()
-        mkdir = ["rclone", "--config", os.devnull, "mkdir", rclone_remote(store, "")]
-        subprocess.run(mkdir, env=os.environ | store.env, check=True, capture_output=True)
-
-    with _server(command, home, store.env, create_bucket):
+    with _server(command, home, store.env, store, ports[0]):
         yield store
 
 
 @contextlib.contextmanager
 def azurite(home: Path) -> Iterator[Store]:
-    account, key, [port] = "acct", b"fake-account-key", _free_ports(1)
-    endpoint, encoded = f"http://127.0.0.1:{port}/{account}", base64.b64encode(key).decode()
+    account, key, [port] = "acct", base64.b64encode(b"fake-account-key").decode(), _free_ports(1)
+    endpoint = f"http://127.0.0.1:{port}/{account}"
     command = ["azurite-blob", "--blobHost", "127.0.0.1", "--blobPort", str(port)]
     command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
 
-    def create_container() -> None:
-        headers = {"x-ms-date": email.utils.formatdate(usegmt=True), "x-ms-version": "2023-11-03"}
-        lines = ["PUT", *[""] * 11, *map(":".join, headers.items()), f"/{account}/{account}/lake", "restype:container"]
-        signature = base64.b64encode(hmac.digest(key, "\n".join(lines).encode(), "sha256")).decode()
-        headers["Authorization"] = f"SharedKey {account}:{signature}"
-        _send("PUT", f"{endpoint}/lake?restype=container", headers)
-
-    env = {"AZURE_STORAGE_ACCOUNT_NAME": account, "AZURE_STORAGE_ACCOUNT_KEY": encoded, "AZURE_STORAGE_ENDPOINT": endpoint}
-    with _server(command, home, {"AZURITE_ACCOUNTS": f"{account}:{encoded}"}, create_container):
-        yield Store("az://lake", endpoint, env, env | {"ALLOW_HTTP": "true"})
+    env = {"AZURE_STORAGE_ACCOUNT_NAME": account, "AZURE_STORAGE_ACCOUNT_KEY": key, "AZURE_STORAGE_ENDPOINT": endpoint}
+    remote = f":azureblob,account={account},key='{key}',endpoint='{endpoint}':lake"
+    store = Store("az://lake", endpoint, env, env | {"ALLOW_HTTP": "true"}, remote)
+    with _server(command, home, {"AZURITE_ACCOUNTS": f"{account}:{key}"}, store, port):
+        yield store
 
 
 @dataclass
@@ -122,11 +117,11 @@ class SlowS3:
     table: str = "s3://lake/table"
 
     def load(self, table: Path) -> None:
-        _send("POST", f"{self.store.endpoint}/_load?{urllib.parse.urlencode({'dir': table})}")
+        _post(f"{self.store.endpoint}/_load?{urllib.parse.urlencode({'dir': table})}")
 
     def traffic(self) -> dict[str, int]:
         """The requests, those of them for data files, and the bytes sent, since the last call."""
-        return dict(json.loads(_send("POST", f"{self.store.endpoint}/_counts")))
+        return dict(json.loads(_post(f"{self.store.endpoint}/_counts")))
 
 
 @contextlib.contextmanager

@@ -63,10 +63,12 @@ def test_taking_turns_with_delta_rs(store, table, mount, tmp_path):
         assert not dead_files()
 
     def they_vacuum():
-        assert theirs().vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
+        before = dead_files()
+        theirs().vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False, full=True)
+        assert dead_files() < before
 
     def dead_files():
-        return theirs().vacuum(retention_hours=0, dry_run=True, enforce_retention_duration=False, full=True)
+        return len(store.data_files(table)) - len(theirs().file_uris())
 
     they_write()
     mounted = mount(table, "--refresh", "0", env=store.env)

@@ -19,7 +19,8 @@ const (
 type habit struct {
 	mu       sync.Mutex
 	lastRead time.Time
-	volume   int64                // bytes read since the last pause
+	cold     bool                 // a read has missed the cache since the last pause
+	volume   int64                // bytes of data read since then
 	lastUse  map[string]time.Time // by column
 	wanted   map[string]bool      // lastUse's keys; replaced, never changed
 	expected []expectation
@@ -32,21 +33,32 @@ type expectation struct {
 	since time.Time
 }
 
-func (h *habit) noteRead(length int64) {
+// noteAccess records a read of any kind, and reports whether the table is cold.
+func (h *habit) noteAccess(misses func() bool) bool {
 	h.mu.Lock()
-	defer h.mu.Unlock()
 	if time.Since(h.lastRead) > lately {
-		h.volume, h.lastUse, h.wanted, h.prepared = 0, map[string]time.Time{}, nil, 0
+		h.cold, h.volume, h.lastUse, h.wanted = false, 0, map[string]time.Time{}, nil
 	}
 	h.lastRead = time.Now()
-	h.volume += length
-	h.work()
-}
-
-func (h *habit) reading() bool {
+	cold := h.cold
+	h.mu.Unlock()
+	if cold || !misses() {
+		return cold
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return time.Since(h.lastRead) <= lately
+	h.cold = true
+	h.work()
+	return true
+}
+
+func (h *habit) noteData(length int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.volume += length; h.volume == length { // until now, only footers were wanted
+		h.prepared = 0
+		h.work()
+	}
 }
 
 func (h *habit) horizon() int64 {
@@ -55,7 +67,7 @@ func (h *habit) horizon() int64 {
 	return min(max(4*h.volume, minHorizon), maxHorizon)
 }
 
-// want follows a noteRead.
+// want follows a noteAccess.
 func (h *habit) want(column string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -93,26 +105,25 @@ func (h *habit) expect(file *reader) {
 
 // work prepares the expected files in order, in the background. It needs h.mu.
 func (h *habit) work() {
-	if h.working || h.prepared == len(h.expected) || time.Since(h.lastRead) > lately {
+	if h.working || !h.cold || time.Since(h.lastRead) > lately {
 		return
 	}
 	h.working = true
 	go func() {
-		for file := h.next(); file != nil; file = h.next() {
-			file.prepare()
+		for files, forData := h.next(); files != nil; files, forData = h.next() {
+			prepare(files, forData)
 		}
 	}()
 }
 
-func (h *habit) next() *reader {
+func (h *habit) next() (files []*reader, forData bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for h.prepared < len(h.expected) {
-		e := h.expected[h.prepared]
-		if h.prepared++; time.Since(e.since) <= lately {
-			return e.file
+	for _, e := range h.expected[h.prepared:] {
+		if time.Since(e.since) <= lately {
+			files = append(files, e.file)
 		}
 	}
-	h.working = false
-	return nil
+	h.prepared, h.working = len(h.expected), files != nil
+	return files, h.volume > 0
 }

@@ -41,8 +41,11 @@ func (r *reader) Close() error               { return nil }
 func (r *reader) Prefetch(off, length int64) { r.object.Prefetch(off, length) }
 
 func (r *reader) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
+	end := off + int64(len(p))
+	// Work that the cache can serve makes no request, not even a speculative one.
+	cold := off >= 0 && len(p) > 0 && r.habit.noteAccess(func() bool { return !r.object.Cached(off, end-off) })
 	// A read that reaches the end is most likely for the footer, and says nothing of what follows.
-	if end := off + int64(len(p)); off >= 0 && len(p) > 0 && end < r.Size()-8 {
+	if cold && end < r.Size()-8 {
 		r.observe(ctx, off, end)
 	}
 	return r.read(ctx, p, off)
@@ -54,7 +57,7 @@ func (r *reader) read(ctx context.Context, p []byte, off int64) (int, error) {
 
 // observe starts the prefetching that a read calls for.
 func (r *reader) observe(ctx context.Context, off, end int64) {
-	r.habit.noteRead(end - off)
+	r.habit.noteData(end - off)
 	if r.Size() <= smallFile {
 		r.object.Prefetch(0, r.Size())
 		return
@@ -130,20 +133,20 @@ func (r *reader) fetchWanted(l layout, from int, budget int64) {
 	r.object.Prefetch(off, end-off)
 }
 
-func (r *reader) Anticipate() {
-	if r.Size() <= smallFile && r.habit.reading() {
-		r.object.Prefetch(0, r.Size())
-		return
-	}
-	r.object.Prefetch(r.Size()-tailSize, tailSize)
-	r.habit.expect(r)
-}
+func (r *reader) Anticipate() { r.habit.expect(r) }
 
-// prepare fetches the start of what a file that isn't open yet will be asked for.
-func (r *reader) prepare() {
-	if r.Size() <= smallFile {
-		r.object.Prefetch(0, r.Size())
-		return
+// prepare fetches the start of what files that aren't open yet will be asked for.
+func prepare(files []*reader, forData bool) {
+	for _, r := range files {
+		if forData && r.Size() <= smallFile {
+			r.object.Prefetch(0, r.Size())
+		} else {
+			r.object.Prefetch(r.Size()-tailSize, tailSize)
+		}
 	}
-	r.fetchWanted(r.layout(context.Background()), 0, min(r.habit.horizon(), store.AnticipatedBytes))
+	for _, r := range files {
+		if forData && r.Size() > smallFile {
+			r.fetchWanted(r.layout(context.Background()), 0, min(r.habit.horizon(), store.AnticipatedBytes))
+		}
+	}
 }

@@ -39,6 +39,8 @@ type service interface {
 type limits struct {
 	batch int // keys in one delete request
 	parts int // parts of one upload sent at once
+	// ranges is set if listings are always in byte order and can start at any key.
+	ranges bool
 }
 
 type listQuery struct {
@@ -104,27 +106,6 @@ func (b *bucket) confirmAbsent(ctx context.Context, key string, err error) error
 		return err
 	}
 	return r.absent()
-}
-
-func (b *bucket) ListPaged(ctx context.Context, opts *driver.ListOptions) (*driver.ListPage, error) {
-	hints, err := store.HintsOf(opts)
-	if err != nil {
-		return nil, err
-	}
-	q := listQuery{prefix: opts.Prefix, delimiter: opts.Delimiter, token: string(opts.PageToken), limit: opts.PageSize}
-	if strings.HasPrefix(hints.After, q.prefix) {
-		q.after = hints.After
-	}
-	page, err := b.service.list(ctx, q)
-	if err != nil {
-		return nil, err
-	}
-	stray := func(o *driver.ListObject) bool { return !strings.HasPrefix(o.Key, q.prefix) }
-	if q.token != "" && q.token == string(page.NextPageToken) || slices.ContainsFunc(page.Objects, stray) {
-		return nil, fault.New(fault.Unavailable, "the store's listing repeats itself, or has keys that weren't asked for")
-	}
-	slices.SortFunc(page.Objects, func(a, b *driver.ListObject) int { return strings.Compare(a.Key, b.Key) })
-	return page, nil
 }
 
 func (b *bucket) Delete(ctx context.Context, key string, _ *driver.DeleteOptions) error {

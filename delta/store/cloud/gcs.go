@@ -85,7 +85,7 @@ func googleTokenSource(ctx context.Context) (oauth2.TokenSource, error) {
 }
 
 // limits allows one part at a time, as a resumable upload takes them in order.
-func (g *gcs) limits() limits  { return limits{batch: 100, parts: 1} }
+func (g *gcs) limits() limits  { return limits{batch: 100, parts: 1, ranges: true} }
 func (g *gcs) baseURL() string { return g.base }
 
 func (g *gcs) authorize(req *http.Request) error {

@@ -73,7 +73,7 @@ func openS3(ctx context.Context, c *client, l *store.Location) (service, error) 
 	return s, nil
 }
 
-func (s *s3) limits() limits { return limits{batch: 1000, parts: 4} }
+func (s *s3) limits() limits { return limits{batch: 1000, parts: 4, ranges: true} }
 
 func (s *s3) baseURL() string {
 	base := s.endpoint

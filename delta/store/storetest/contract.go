@@ -152,10 +152,15 @@ func testPages(t *testing.T, s *store.Store) {
 	for i := range keys {
 		keys[i] = store.Key(fmt.Sprintf("log/%05d", i))
 	}
-	putAll(t, s, keys...)
+	var below []store.Key
+	for i := range 40 {
+		below = append(below, store.Key(fmt.Sprintf("p=%02d/a", i)), store.Key(fmt.Sprintf("p=%02d/b/c", i)), store.Key(fmt.Sprintf("p=%02dz", i)))
+	}
+	putAll(t, s, slices.Concat(keys, below)...)
+	wantListing(t, s, "", recursive, slices.Concat(keys, below)...)
 	wantListing(t, s, "log", store.ListOptions{}, keys...)
 	wantListing(t, s, "log", store.ListOptions{After: keys[20]}, keys[21:]...)
-	must(t, s.Delete(t.Context(), keys[1:]))
+	must(t, s.Delete(t.Context(), slices.Concat(keys[1:], below)))
 	wantListing(t, s, "", recursive, keys[0])
 }
 
