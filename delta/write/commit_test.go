@@ -338,6 +338,9 @@ func TestEachStorageFailureLeavesTheRowsOnceOrNotAtAll(t *testing.T) {
 			faulty := delta.New(storetest.Faulty(table.Store(), hook), delta.Options{})
 			_, err := write.Commit(t.Context(), faulty, []string{"in"}, write.Options{Input: write.InputOptions{Dir: input.lay(t)}})
 			if more = reached(); err != nil && more {
+				if !errors.Is(err, storetest.ErrInjected) {
+					t.Errorf("call %d failed, but the error is %v", n, err)
+				}
 				same(t, 0, table.Snapshot().Version)
 				same(t, nil, dataFiles(t, table.Dir))
 				continue

@@ -36,7 +36,7 @@ type builderPool struct {
 }
 
 func newBuilderPool(s *schema.Schema) *builderPool {
-	return &builderPool{s, make(chan *column.Builder, maxUploads)}
+	return &builderPool{s, make(chan *column.Builder, spareBuilders)}
 }
 
 func (p *builderPool) get() *column.Builder {

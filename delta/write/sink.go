@@ -11,9 +11,12 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"deltafs/delta"
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
+	"deltafs/delta/store"
 )
 
 // Defaults for SinkOptions.
@@ -22,8 +25,14 @@ const (
 	DefaultMemory     = 160 << 20
 )
 
-// maxUploads bounds the files that one Sink finishes at a time.
-const maxUploads = 8
+// filesAtOnce bounds the files on their way into a store. Syncs that overlap
+// share a disk's journal commits, whereas each upload takes memory.
+func filesAtOnce(s *store.Store) int {
+	if s.IsLocal() {
+		return 32
+	}
+	return 8
+}
 
 // SinkOptions says what kind of files to write.
 type SinkOptions struct {
@@ -32,7 +41,7 @@ type SinkOptions struct {
 	TargetSize int64
 	// Memory bounds the rows held at once, in bytes. Zero means DefaultMemory.
 	Memory int64
-	// SpillDir takes what doesn't fit in Memory. Empty means the system's temporary directory.
+	// SpillDir takes what doesn't fit in Memory. Empty is as for spill.Temp.
 	SpillDir string
 	// Parquet tunes the encoding.
 	Parquet pq.Options
@@ -51,14 +60,14 @@ type SinkOptions struct {
 // table's Rules. Its methods are safe for concurrent use.
 type Sink struct {
 	ctx    context.Context
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 	layout *layout
 
 	opts       SinkOptions
 	laneBytes  int64 // how much a lane gathers before it delivers
 	queueBytes int64 // how much may be on its way from lanes to files
 	hold       bool  // files wait on local disk until they are complete
-	uploads    chan struct{}
+	closing    errgroup.Group
 
 	logicalRows, storedRows *builderPool
 
@@ -77,14 +86,15 @@ type Sink struct {
 func NewSink(ctx context.Context, target *delta.Snapshot, opts SinkOptions) *Sink {
 	opts.TargetSize = cmp.Or(opts.TargetSize, target.Config.TargetFileSize, DefaultTargetSize)
 	opts.Memory = cmp.Or(opts.Memory, DefaultMemory)
-	s := &Sink{opts: opts, uploads: make(chan struct{}, maxUploads)}
-	s.ctx, s.cancel = context.WithCancel(ctx)
+	s := &Sink{opts: opts}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	if s.layout, s.err = newLayout(target, opts); s.err != nil {
 		return s
 	}
 	s.laneBytes = min(maxLaneBytes, opts.Memory/3/(maxOpenFiles+maxBuckets))
 	s.queueBytes = opts.Memory/8 + 1
 	s.hold = len(target.PartitionColumns) > 0 && !target.Table.Store().IsLocal()
+	s.closing.SetLimit(filesAtOnce(target.Table.Store()))
 	s.logicalRows, s.storedRows = newBuilderPool(s.layout.logical), newBuilderPool(s.layout.stored)
 	s.pass = s.newPass()
 	return s
@@ -100,7 +110,7 @@ func (s *Sink) Write(b *column.Batch) error {
 	if want := len(s.layout.logical.Leaves); len(b.Leaves) != want {
 		s.err = fmt.Errorf("write: a batch has %d leaves, not the %d of its table", len(b.Leaves), want)
 	} else {
-		s.err = s.pass.write(b)
+		s.err = s.cause(s.pass.write(b))
 	}
 	return s.err
 }
@@ -111,7 +121,10 @@ func (s *Sink) Close() ([]delta.Add, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
-		s.err = s.pass.finish()
+		s.err = s.cause(s.pass.finish())
+	}
+	if s.err == nil {
+		s.err = s.cause(s.closing.Wait())
 	}
 	if err := s.err; err != nil {
 		s.discard()
@@ -127,18 +140,27 @@ func (s *Sink) Close() ([]delta.Add, error) {
 // Abort deletes every file that the sink wrote, even after Close: call it when
 // the commit fails, unless with fault.Unknown, and never after one that succeeded.
 func (s *Sink) Abort() {
-	s.cancel()
+	s.cancel(nil)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.discard()
 }
 
+// cause prefers the failure that cancelled the sink to those that followed from it.
+func (s *Sink) cause(err error) error {
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(context.Cause(s.ctx), err)
+}
+
 func (s *Sink) stop() {
-	s.cancel()
+	s.cancel(nil)
 	if s.pass != nil {
 		s.pass.release()
 		s.pass = nil
 	}
+	_ = s.closing.Wait() // Write or Close has reported it
 	s.err = cmp.Or(s.err, errClosed)
 }
 
@@ -152,15 +174,22 @@ func (s *Sink) discard() {
 
 var errClosed = errors.New("write: the sink is closed")
 
+// closeFile encodes the rest of f, and leaves the wait for storage to the background.
 func (s *Sink) closeFile(f *File) error {
-	s.uploads <- struct{}{}
-	add, err := f.Close()
-	<-s.uploads
-	if err != nil {
+	if err := f.Writer.Flush(); err != nil {
+		f.Abort()
 		return err
 	}
-	s.done.Lock()
-	defer s.done.Unlock()
-	s.done.adds = append(s.done.adds, add)
+	s.closing.Go(func() error {
+		add, err := f.Close()
+		if err != nil {
+			s.cancel(err)
+			return err
+		}
+		s.done.Lock()
+		defer s.done.Unlock()
+		s.done.adds = append(s.done.adds, add)
+		return nil
+	})
 	return nil
 }

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	maxOpenFiles = 64
-	maxBuckets   = 32
+	maxOpenFiles  = 64
+	maxBuckets    = 32
+	spareBuilders = 8
 	// leafBytes is the memory in which a column, on average, fills good row groups.
 	leafBytes = 2 << 20
 	// maxLaneBytes is how much a lane gathers before it hands rows on: enough to
@@ -51,7 +52,7 @@ type pass struct {
 
 func (s *Sink) newPass() *pass {
 	tasks, ctx := errgroup.WithContext(s.ctx)
-	tasks.SetLimit(max(maxUploads, runtime.GOMAXPROCS(0)))
+	tasks.SetLimit(2 * runtime.GOMAXPROCS(0))
 	return &pass{
 		sink: s, ctx: ctx, tasks: tasks, queued: semaphore.NewWeighted(s.queueBytes),
 		router: newRouter(s.layout.partitionLeaves), spill: spill.New(s.opts.SpillDir),

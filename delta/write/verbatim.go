@@ -59,7 +59,7 @@ func (in *Input) storeVerbatim(ctx context.Context, l *layout) (adds []delta.Add
 	copies := make([]*verbatim, len(in.sources))
 	cores := semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxUploads)
+	group.SetLimit(filesAtOnce(in.target.Table.Store()))
 	for i, src := range in.sources {
 		if !in.mayFit(src) {
 			continue
