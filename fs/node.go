@@ -33,7 +33,7 @@ func (n *node) serve(ctx context.Context, op, name string, work func(context.Con
 	if needsExplaining(err) {
 		where := path.Join(n.Path(nil), name)
 		if t := n.owner(); t != nil {
-			t.explain(strings.TrimPrefix(strings.TrimPrefix(where, string(t.key)), "/"), err)
+			_ = t.explain(strings.TrimPrefix(strings.TrimPrefix(where, string(t.key)), "/"), err)
 		} else {
 			n.server.logError(where, code, err)
 		}

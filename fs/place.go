@@ -206,7 +206,7 @@ func noTableIn(source *store.Store) error {
 // warmUp loads the newest version while the kernel mounts, and logs any trouble with it.
 func (t *table) warmUp() {
 	if _, err := t.newest(t.server.life); err != nil {
-		t.explain(latestName, err)
+		_ = t.explain(latestName, err)
 	}
 }
 

@@ -74,7 +74,7 @@ def idle_mount(bench: Bench) -> Iterator[Comparison]:
 
 
 def _long_history(bench: Bench, home: Path, versions: int, live: int) -> None:
-    """home/table, whose every commit adds a file and retires the oldest; and home/tree, its versions as plain folders."""
+    """home/table, whose commits each add a file and retire the oldest; and home/tree, its versions as folders."""
     table = home / "table"
     bench.append(table, bench.generate(10))
     log = table / "_delta_log"
