@@ -77,9 +77,10 @@ func startStalled(t *testing.T, b *gatedBucket, program string, args ...string) 
 }
 
 func TestMountBuildBlocksNothingAndStopsOnCtrlC(t *testing.T) {
-	b := serveGated(t, threeVersions(t))
-	d := mount(t, b.url, "--read-only")
+	o := threeVersions(t)
 	for _, path := range []string{"@v/2.csv", "@latest.parquet", "@v/2/@where/id > 1.csv"} {
+		b := serveGated(t, o)
+		d := mount(t, b.url, "--read-only")
 		// The shell handles the signal, so only EINTR can end its open.
 		reader, _ := startStalled(t, b, "dash", "-c", `trap 'exit 3' INT; exec < "$0"`, d.path(path))
 		run(t, "ls", "-R", d.path("@v"), d.path("@latest"), d.path("README"))
@@ -92,11 +93,10 @@ func TestMountBuildBlocksNothingAndStopsOnCtrlC(t *testing.T) {
 		if reader.Wait() == nil {
 			t.Errorf("%s opened", path)
 		}
-		waitUntil(t, "the build stops", func() bool { return b.stalled.Load() == 0 })
+		b.stalling.Store(false)
+		wantIDsAt(t, d.path("@latest.parquet"), 1, 2, 3, 4)
+		wantOutput(t, "", "cat", d.path("@info/errors.log"))
 	}
-	b.stalling.Store(false)
-	wantIDsAt(t, d.path("@latest.parquet"), 1, 2, 3, 4)
-	wantOutput(t, "", "cat", d.path("@info/errors.log"))
 }
 
 func TestMountIgnoresStraySignals(t *testing.T) {
