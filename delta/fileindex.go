@@ -3,6 +3,7 @@ package delta
 import (
 	"iter"
 	"math/bits"
+	"runtime"
 )
 
 // A fileIndex finds a ledger's entries by the hash of their FileID, in five bytes
@@ -23,6 +24,17 @@ func (x *fileIndex) holds(entries int) bool { return entries < len(x.slots)-len(
 // home uses the hash's high bits for the position, which leaves its low bits for the tag.
 func (x *fileIndex) home(hash uint32) (position int, tag uint32) {
 	return int(uint64(hash) * uint64(len(x.slots)) >> 32), bits.Reverse32(hash) &^ x.entryMask
+}
+
+// warm loads the slots at which hashes will be inserted. Loads that don't depend on
+// each other wait for memory together, where inserts would wait one by one.
+func (x *fileIndex) warm(hashes []uint32) {
+	var sum uint32
+	for _, hash := range hashes {
+		i, _ := x.home(hash)
+		sum += x.slots[i]
+	}
+	runtime.KeepAlive(sum)
 }
 
 // insert adds an entry, after showing rival each other that may have the same hash.

@@ -28,6 +28,7 @@ type ledger struct {
 	entries  int
 	removals []uint32 // entries, in the order of their removal
 	index    fileIndex
+	hashes   []uint32 // scratch
 	groups   []*group
 	groupOf  map[string]int32
 	layouts  map[string]*layout
@@ -186,8 +187,8 @@ func (l *ledger) reserve(segments []*segment) {
 	}
 	l.index = newFileIndex(need + l.entries)
 	for _, s := range l.segments {
-		for row := range int32(s.rows()) {
-			l.index.insert(s.record(row).hash, s.first+uint32(row), func(uint32) {})
+		for row, hash := range l.hashesOf(s.segment) {
+			l.index.insert(hash, s.first+uint32(row), func(uint32) {})
 		}
 		s.data.rest()
 	}
@@ -208,18 +209,27 @@ func (l *ledger) place(s *segment, now int32) {
 		placed.groups[i] = number
 	}
 	l.segments, l.entries = append(l.segments, placed), l.entries+s.rows()
-	for row := range int32(s.rows()) {
-		hash := s.record(row).hash
+	for row, hash := range l.hashesOf(s) {
 		l.index.insert(hash, placed.first+uint32(row), func(entry uint32) {
 			other, otherRow := l.locate(entry)
 			if other.record(otherRow).hash != hash {
 				other.data.rest()
-			} else if other.liveAfter(otherRow, now) && other.id(otherRow) == s.id(row) {
+			} else if other.liveAfter(otherRow, now) && other.id(otherRow) == s.id(int32(row)) {
 				l.retire(entry, now)
 			}
 		})
 	}
 	s.data.rest()
+}
+
+// hashesOf readies a segment for the index. The result lasts until the next call.
+func (l *ledger) hashesOf(s *segment) []uint32 {
+	l.hashes = l.hashes[:0]
+	for row := range int32(s.rows()) {
+		l.hashes = append(l.hashes, s.record(row).hash)
+	}
+	l.index.warm(l.hashes)
+	return l.hashes
 }
 
 func (l *ledger) retire(entry uint32, now int32) {
