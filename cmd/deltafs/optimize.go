@@ -32,7 +32,7 @@ The old files stay until vacuum deletes them.`,
 }
 
 // programBytes is the resident part of the binary, which the collector doesn't count.
-const programBytes = 20 << 20
+const programBytes = 26 << 20
 
 func setupOptimize(cmd *cobra.Command) runner {
 	var (
