@@ -25,6 +25,9 @@ type Options struct {
 type Cache struct {
 	memory *memory
 	disk   *disk // nil if there is none
+	// recent is the small share of memory for blocks that are on disk too. Reading
+	// one back from the kernel's cache costs less than growing the heap to hold it.
+	recent *memory
 
 	background context.Context // ends at Close
 	stop       context.CancelFunc
@@ -49,7 +52,8 @@ func digestOf(key string) digest {
 // Open returns a cache that keeps its files under dir, creating it if need be.
 func Open(dir string, opts Options) (*Cache, error) {
 	c := &Cache{
-		memory: newMemory(opts.Memory),
+		memory: newMemory(opts.Memory - opts.Memory/8),
+		recent: newMemory(opts.Memory / 8),
 		slots:  make(chan struct{}, maxPrefetches),
 		fills:  map[digest]*fill{},
 		blocks: map[digest]*pendingBlock{},
@@ -74,6 +78,7 @@ func (c *Cache) Close() error {
 	c.mu.Unlock()
 	c.running.Wait()
 	c.memory.close()
+	c.recent.close()
 	return c.disk.close()
 }
 
@@ -216,7 +221,7 @@ func (c *Cache) Stats() Stats {
 	if c == nil {
 		return Stats{}
 	}
-	s := Stats{MemoryHits: c.memoryHits.Load(), DiskHits: c.diskHits.Load(), Misses: c.misses.Load(), MemoryBytes: c.memory.size()}
+	s := Stats{MemoryHits: c.memoryHits.Load(), DiskHits: c.diskHits.Load(), Misses: c.misses.Load(), MemoryBytes: c.memory.size() + c.recent.size()}
 	if c.disk != nil {
 		s.Damaged, s.WriteFailures, s.DiskBytes = c.disk.damaged.Load(), c.disk.failures.Load(), c.disk.quota.used()
 	}

@@ -28,6 +28,7 @@ type disk struct {
 	packs [packCount]pack
 
 	damaged, failures atomic.Int64
+	failing           atomic.Bool // the last entry wasn't stored
 }
 
 func openDisk(dir string, limit int64) (*disk, error) {
@@ -120,14 +121,20 @@ func (k *disk) get(d digest, buf []byte) ([]byte, bool) {
 // maxEntry is the size of the largest entry kept on disk. One system call moves it.
 const maxEntry = math.MaxInt32 / 2
 
-func (k *disk) put(d digest, data []byte) {
+// put reports whether the entry was stored.
+func (k *disk) put(d digest, data []byte) bool {
+	var err error
 	switch {
 	case k == nil || len(data) > maxEntry:
+		return false
 	case len(data) <= maxPacked:
-		k.report(k.packOf(d).put(d, data, k.quota))
+		err = k.packOf(d).put(d, data, k.quota)
 	default:
-		k.report(k.putFile(d, data))
+		err = k.putFile(d, data)
 	}
+	k.report(err)
+	k.failing.Store(err != nil)
+	return err == nil
 }
 
 func (k *disk) report(err error) {

@@ -106,9 +106,11 @@ func (o *Object) fetchInto(ctx context.Context, p []byte, off int64) error {
 
 func (o *Object) copyCached(p []byte, block, within int64) bool {
 	c, d := o.cache, o.digest(block)
-	if e, ok := c.memory.get(d); ok && e.copyTo(p, within) {
-		c.memoryHits.Add(1)
-		return true
+	for _, tier := range [...]*memory{c.recent, c.memory} {
+		if e, ok := tier.get(d); ok && e.copyTo(p, within) {
+			c.memoryHits.Add(1)
+			return true
+		}
 	}
 	if !c.disk.has(d, o.blockLen(block)) {
 		return false
@@ -120,7 +122,7 @@ func (o *Object) copyCached(p []byte, block, within int64) bool {
 	}
 	c.diskHits.Add(1)
 	copy(p, e.data[within:])
-	c.memory.add(d, e)
+	c.recent.add(d, e)
 	return true
 }
 
@@ -131,7 +133,7 @@ func (c *Cache) Window() int64 {
 		return 0
 	}
 	room := c.memory.limit
-	if c.disk != nil {
+	if c.disk != nil && !c.disk.failing.Load() {
 		room = max(room, c.disk.quota.limit)
 	}
 	return min(room/4, 512<<20)
@@ -145,6 +147,8 @@ func (o *Object) Prefetch(off, length int64) {
 	}
 }
 
+func (c *Cache) inMemory(d digest) bool { return c.recent.has(d) || c.memory.has(d) }
+
 // Cached reports whether reading a range is likely to need no request.
 func (o *Object) Cached(off, length int64) bool {
 	return o.cache != nil && len(o.missing(off, min(off+length, o.size))) == 0
@@ -152,7 +156,7 @@ func (o *Object) Cached(off, length int64) bool {
 
 func (o *Object) missing(off, end int64) (blocks []int64) {
 	for block := off / BlockSize; off < end && block*BlockSize < end; block++ {
-		if d := o.digest(block); !o.cache.memory.has(d) && !o.cache.disk.has(d, o.blockLen(block)) {
+		if d := o.digest(block); !o.cache.inMemory(d) && !o.cache.disk.has(d, o.blockLen(block)) {
 			blocks = append(blocks, block)
 		}
 	}
@@ -176,7 +180,7 @@ func (o *Object) request(off, end int64, urgent bool) map[int64]*pendingBlock {
 		d := o.digest(block)
 		b := c.blocks[d]
 		if b == nil {
-			if c.memory.has(d) { // it arrived since the first look
+			if c.inMemory(d) { // it arrived since the first look
 				continue
 			}
 			if r == nil || r.first+int64(len(r.blocks)) != block || len(r.blocks) == blocksPerRequest {
@@ -226,8 +230,11 @@ func (o *Object) transfer(r *request) {
 				e.release()
 				return err
 			}
-			c.disk.put(o.digest(block), e.data)
-			c.memory.add(o.digest(block), e)
+			if d := o.digest(block); c.disk.put(d, e.data) {
+				c.recent.add(d, e)
+			} else {
+				c.memory.add(d, e)
+			}
 			settle(nil)
 		}
 		return nil

@@ -8,6 +8,8 @@ const (
 	// streamSlack is how far out of order a stream's reads may come. The kernel
 	// sends several at once.
 	streamSlack = 1 << 20
+	// growth is how many bytes are fetched ahead for each that a stream has read.
+	growth = 16
 	// maxReadAhead is how far ahead of one stream to fetch.
 	maxReadAhead = 64 << 20
 )
@@ -40,7 +42,7 @@ func (r *ReadAhead) Observe(off, length int64, limit func(Stream) int64) (aheadO
 	if s.reads < 2 {
 		return 0, 0
 	}
-	window := min(4*(s.End-s.Start), maxReadAhead)
+	window := min(growth*(s.End-s.Start), maxReadAhead)
 	from, to := max(s.fetched, s.End), min(s.End+window, limit(*s))
 	// Waiting until much of the window is used keeps requests large.
 	if to <= from || from-s.End > window/2 {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -36,7 +37,10 @@ type server struct {
 func main() {
 	s := &server{}
 	s.s3.Store(gofakes3.New(s3mem.New()).Server())
-	fmt.Println(httptest.NewServer(s).URL)
+	listening := httptest.NewUnstartedServer(s)
+	listening.Config.ErrorLog = log.New(io.Discard, "", 0) // it reports every download that a client abandons
+	listening.Start()
+	fmt.Println(listening.URL)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
