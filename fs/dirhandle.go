@@ -128,6 +128,11 @@ func (h *dirHandle) Lookup(ctx context.Context, name string, out *fuse.EntryOut)
 	if h.last == nil || name != h.last.name || h.last.unresolved() {
 		return nil, syscall.ENOENT
 	}
+	// Sizes are unknown until somebody asks for one, so a listing of names alone
+	// makes no inodes. One that the kernel has may be out of date, and is replaced.
+	if h.last.file != nil && h.last.attrs == nil && h.node.GetChild(name) == nil {
+		return nil, syscall.ENOENT
+	}
 	child, err := h.node.install(ctx, name, h.last.entry, h.last.id, out)
 	return child, errno(err)
 }

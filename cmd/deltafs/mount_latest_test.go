@@ -139,6 +139,7 @@ func TestMountSurvivesACrawl(t *testing.T) {
 	for i := range 1999 {
 		adds = append(adds, action{"add": action{
 			"path": fmt.Sprintf("%d.parquet", i), "partitionValues": action{"p": "b"}, "size": 1, "modificationTime": 0, "dataChange": true,
+			"stats": `{"numRecords":1,"nullCount":{"id":0}}`,
 		}})
 	}
 	o.commit(adds...)
@@ -152,7 +153,7 @@ func TestMountSurvivesACrawl(t *testing.T) {
 
 	inside := d.path("@latest/p=a")
 	// The kernel calls an open file deleted once it has dropped the name.
-	const script = `cd "$1"; find ../../@v -type f | wc -l
+	const script = `cd "$1"; find ../../@v -type f -size +0 | wc -l
 		until readlink "$2" | grep -q deleted; do sleep 0.05; done
 		env pwd -P; ls`
 	wantOutput(t, "160000 "+inside+" part-1-0.parquet",
