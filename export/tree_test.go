@@ -194,7 +194,8 @@ func TestDerivedBytesAreAlwaysTheSame(t *testing.T) {
 		data := served(t, snapshot, nil)
 		expectParquet(t, data, s, slices.Concat(rows[:7], rows[8:600])...)
 		c := diskCache(t, t.TempDir())
-		if !bytes.Equal(served(t, snapshot, c), data) || !bytes.Equal(served(t, snapshot, c), data) {
+		cold, warm := served(t, snapshot, c), served(t, snapshot, c)
+		if !bytes.Equal(cold, data) || !bytes.Equal(warm, data) {
 			t.Fatalf("seed %d: the bytes depend on the cache", seed)
 		}
 	}

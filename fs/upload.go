@@ -153,9 +153,9 @@ func (h *uploadHandle) Release(context.Context) syscall.Errno {
 	case h.file.unlinked.Load():
 		h.upload.Discard()
 	case wholeParquet(h.upload):
-		h.abandon(errUnclosed)
+		_ = h.abandon(errUnclosed)
 	default:
-		h.abandon(errIncomplete)
+		_ = h.abandon(errIncomplete)
 	}
 	h.file.uploadEnded(h.upload)
 	return errno(h.upload.Close())

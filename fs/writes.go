@@ -72,21 +72,20 @@ func (r *tableRoot) EmbeddedInode() *gofs.Inode { return r.table.root.Load() }
 // change runs work that may commit, on behalf of the request behind ctx.
 func (w *writer) change(ctx context.Context, op, path string, work func(context.Context) error) syscall.Errno {
 	n := node{server: w.table.server}
-	var code syscall.Errno
-	n.serve(ctx, op, "", func(ctx context.Context) error {
+	return n.serve(ctx, op, "", func(ctx context.Context) error {
 		began := time.Now()
 		err := guarded(func() error { return work(ctx) })
 		w.table.committed(ctx, began)
 		// Programs take EINTR from close for success, and repeat a write that gets it.
-		if code = w.table.explain(path, err); code == syscall.EINTR {
-			code = syscall.ECANCELED
-		}
-		if code == 0 {
+		switch code := w.table.explain(path, err); code {
+		case 0:
 			return nil
+		case syscall.EINTR:
+			return syscall.ECANCELED
+		default:
+			return code
 		}
-		return code
 	})
-	return code
 }
 
 // appendAs runs the commit command, with its defaults, on the input that hold supplies.

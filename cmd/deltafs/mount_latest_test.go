@@ -115,7 +115,7 @@ func TestLatestNeverTears(t *testing.T) {
 			runtime.LockOSThread()
 			for range reads {
 				if ids, err := idsAt(d.path("@latest")); err != nil || len(ids) != 2 || ids[0] != ids[1] {
-					finished <- fmt.Errorf("got ids %v, %v", ids, err)
+					finished <- fmt.Errorf("got ids %v, %w", ids, err)
 					return
 				}
 			}

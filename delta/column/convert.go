@@ -66,8 +66,9 @@ func convertEntries(v *Vector, to *schema.Leaf, convert conversion) (*Values, er
 		values.Off = make([]uint32, 1, v.Len+1)
 	}
 	for i := range v.Len {
-		converted, ok := zero, true
+		converted := zero
 		if x := v.Value(i); !x.Null {
+			var ok bool
 			if converted, ok = convert(x); !ok {
 				return nil, &LossError{Entry: i, Value: Text(v.Leaf.Type, x), To: to.Type}
 			}

@@ -37,7 +37,7 @@ func (d *localDriver) path(key string) string { return filepath.Join(d.root, key
 
 // localError gives a system call's error its kind, and drops the path, which the store adds.
 func localError(err error) error {
-	if err == io.EOF { //nolint:errorlint // only a read's own end of file
+	if err == io.EOF {
 		return fault.New(fault.Corrupt, "the file shrank while it was being read")
 	}
 	errno, ok := errors.AsType[unix.Errno](err)
@@ -202,7 +202,7 @@ func (d *localDriver) unlink(ctx context.Context, dir string, names []string, fl
 // prune removes dir and then its parents, for as long as they are empty.
 func (d *localDriver) prune(dir string) (removed int, err error) {
 	for dir = path.Clean(dir); dir != "."; dir = path.Dir(dir) {
-		if info, err := os.Lstat(d.path(dir)); err != nil || !info.IsDir() {
+		if info, _ := os.Lstat(d.path(dir)); info == nil || !info.IsDir() {
 			break
 		}
 		err := d.unlink(context.Background(), path.Dir(dir), []string{path.Base(dir)}, unix.AT_REMOVEDIR)

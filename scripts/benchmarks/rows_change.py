@@ -40,7 +40,7 @@ def _write_changes(bench: Bench, path: Path) -> None:
         writer.write_table(new.select(rows.schema.names).cast(rows.schema))
 
 
-def _ours(bench: Bench, vectors: bool, command: str, *flags: Arg) -> Sample:
+def _ours(bench: Bench, vectors: bool, command: Arg, *flags: Arg) -> Sample:
     table = bench.copy(bench.table())
     if vectors:
         deltafs.run("alter", table, "--set", "delta.enableDeletionVectors=true")

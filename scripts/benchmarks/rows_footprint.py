@@ -116,7 +116,7 @@ def crawl(bench: Bench) -> Iterator[Comparison]:
 
 def _keep_reading(latest: Path, seed: int, started: Barrier, stop: Event, results: "Queue[list[float]]") -> None:
     """Ten times a second: lists a partition, opens a file in it, and reads its footer and 256 KiB."""
-    rng, latencies = random.Random(seed), []
+    rng, latencies = random.Random(seed), list[float]()
     partitions = sorted(latest.iterdir())
     started.wait()
     while not stop.wait(rng.uniform(0, 0.2)) or not latencies:

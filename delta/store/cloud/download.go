@@ -47,7 +47,7 @@ func (d *download) connect() error {
 	} else if d.off > 0 {
 		r.header = http.Header{"Range": {"bytes=" + strconv.FormatInt(d.off, 10) + "-"}}
 	}
-	resp, err := d.bucket.send(d.ctx, r)
+	resp, err := d.bucket.send(d.ctx, r) //nolint:bodyclose // Close does
 	if err != nil {
 		return err
 	}
