@@ -151,7 +151,7 @@ func (s *Store) ReadRange(ctx context.Context, key Key, size, off, length int64,
 }
 
 // AnticipatedBytes is about the most that Prefetcher.Anticipate fetches of one object.
-const AnticipatedBytes = 16 << 20
+const AnticipatedBytes = 64 << 20
 
 // A Prefetcher is a Reader that can fetch in the background. Its methods are
 // hints: they return at once, and their work outlives Close.

@@ -14,7 +14,7 @@ const (
 	// tailSize covers most footers.
 	tailSize = 64 << 10
 	// spill is how far past what a program asks for the kernel may read.
-	spill = 512 << 10
+	spill = 320 << 10
 	// headOfChunk is how much of a chunk is fetched unasked. Read-ahead brings the rest.
 	headOfChunk = 16 << 20
 	// worthFetching is how much gathers at the horizon before it is requested.
@@ -70,7 +70,7 @@ func (r *reader) observe(ctx context.Context, off, end int64) {
 	r.object.Prefetch(r.ahead.Observe(off, end-off, func(s cache.Stream) int64 {
 		// A program that copies the file starts at its head and runs across chunks.
 		// One that picks columns stops where its chunk does.
-		if current := l.after(s.End - 1); current < len(l) && (s.Start > 0 || s.End < l[0].end+spill) {
+		if current := l.after(max(s.Start, s.End-spill)); current < len(l) && (s.Start > 0 || current == 0) {
 			return l[current].end
 		}
 		return r.Size()
@@ -86,7 +86,7 @@ func (r *reader) noteDemand(l layout, first int, off, end int64) (shown bool) {
 		r.demanded = map[int]int64{}
 	}
 	for i := first; i < len(l) && l[i].off < end; i++ {
-		enough, before := min((l[i].end-l[i].off+1)/2, 2*spill), r.demanded[i]
+		enough, before := min((l[i].end-l[i].off+1)/2, spill), r.demanded[i]
 		r.demanded[i] += min(end, l[i].end) - max(off, l[i].off)
 		if before < enough && r.demanded[i] >= enough {
 			r.habit.want(l[i].column)
