@@ -242,3 +242,11 @@ func (t *Table) noteCheckpoint(ctx context.Context, version int64) error {
 	t.publish(l.with(parts))
 	return nil
 }
+
+// LastSeen returns the newest version that the last refresh found, or -1. It does no I/O.
+func (t *Table) LastSeen() int64 {
+	if l := t.known(); l != nil {
+		return l.latest
+	}
+	return -1
+}

@@ -130,22 +130,17 @@ var errNoTable = errors.New("no table here")
 // tableAt opens the table at key, once, or returns errNoTable.
 func (s *Server) tableAt(ctx context.Context, key store.Key) (*table, error) {
 	return s.tables.get(ctx, key, func(ctx context.Context) (*table, error) {
-		location := s.opts.Source
-		if key != "" {
-			location = location.Sub(key)
-		}
-		found, err := delta.IsTable(ctx, location)
+		began := time.Now()
+		opened, err := s.openTable(ctx, key)
 		if err != nil {
 			return nil, err
 		}
-		if !found {
-			return nil, errNoTable
-		}
-		t := &table{server: s, key: key, head: noHead, pins: pins{refresh: s.opts.Refresh}}
+		t := &table{server: s, key: key, delta: opened, pins: pins{refresh: s.opts.Refresh}}
 		t.times, _ = lru.New[string, head](keptTimes) // fails only for a size below 1
-		if t.delta, err = s.opts.OpenTable(ctx, location); err != nil {
-			return nil, err
-		}
+		// Opening has just read the log, which counts as the first look.
+		t.head = head{opened.Generation(), opened.LastSeen()}
+		t.look = &look{began: began, done: make(chan struct{}), head: t.head}
+		close(t.look.done)
 		if s.opts.Writes != nil {
 			if t.writable, err = s.opts.Writes.attach(ctx, t); err != nil {
 				return nil, err
@@ -156,6 +151,24 @@ func (s *Server) tableAt(ctx context.Context, key store.Key) (*table, error) {
 		}
 		return t, nil
 	})
+}
+
+// openTable spares the source, which usually is a table, the request that asks whether it is one.
+func (s *Server) openTable(ctx context.Context, key store.Key) (*delta.Table, error) {
+	location := s.opts.Source
+	if key != "" {
+		location = location.Sub(key)
+	} else if t, err := s.opts.OpenTable(ctx, location); !errors.Is(err, fault.NotFound) {
+		return t, err
+	}
+	found, err := delta.IsTable(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	if !found {
+		return nil, errNoTable
+	}
+	return s.opts.OpenTable(ctx, location)
 }
 
 // maxProbes is how many folders a mount reads before it takes it on trust that

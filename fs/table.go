@@ -162,15 +162,9 @@ func (t *table) known(ctx context.Context) (head, error) {
 		return h, err
 	}
 	t.mu.Lock()
-	h, ever := t.head, t.head != noHead
-	t.mu.Unlock()
-	if !ever {
-		return l.wait(ctx)
-	}
-	return h, nil
+	defer t.mu.Unlock()
+	return t.head, nil
 }
-
-var noHead = head{version: -1}
 
 // reaching is known, but looks again at once for a version that is newer than
 // the last look: whoever names it may just have committed it.
