@@ -14,7 +14,7 @@ const (
 	// tailSize covers most footers.
 	tailSize = 64 << 10
 	// spill is how far past what a program asks for the kernel may read.
-	spill = 1<<20 + 128<<10
+	spill = 512 << 10
 	// headOfChunk is how much of a chunk is fetched unasked. Read-ahead brings the rest.
 	headOfChunk = 16 << 20
 	// worthFetching is how much gathers at the horizon before it is requested.
