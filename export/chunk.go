@@ -77,7 +77,8 @@ func (s *splicer) encode(ctx context.Context, r *view.Reader, id chunkID) (_ enc
 	c := s.columns[id.column]
 	defer fault.Recover(&err, "column "+c.leaf.Name())
 
-	encoder := pq.NewChunkEncoder(c.leaf, pq.Options{Layout: c.layout})
+	// Dense gives the same bytes on every processor, which mounts on other hosts rely on.
+	encoder := pq.NewChunkEncoder(c.leaf, pq.Options{Layout: c.layout, Dense: true})
 	for rows, err := range r.Read(ctx, id.group, view.ReadOptions{Leaves: []int{c.leaf.Index}}) {
 		if err != nil {
 			return encodedChunk{}, err

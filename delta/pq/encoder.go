@@ -2,7 +2,6 @@ package pq
 
 import (
 	"math/bits"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -14,8 +13,8 @@ import (
 )
 
 // EncoderVersion changes whenever the same vectors would encode to other bytes.
-// Without Options.Dense, the Snappy encoder differs between processor families.
-const EncoderVersion = "2-" + runtime.GOARCH
+// Without Options.Dense, they also differ between processor families.
+const EncoderVersion = "2"
 
 const (
 	pageBytes       = 256 << 10
