@@ -173,7 +173,12 @@ func (s *Server) openTable(ctx context.Context, key store.Key) (*delta.Table, er
 
 // maxProbes is how many folders a mount reads before it takes it on trust that
 // there are tables further down.
-const maxProbes = 64
+func maxProbes(source *store.Store) int {
+	if source.IsLocal() {
+		return 20_000
+	}
+	return 64
+}
 
 // check refuses a source that is certain to have no table, which is nearly
 // always a mistyped path.
@@ -191,7 +196,7 @@ func (p *place) check(ctx context.Context) error {
 	for i := 0; i < len(queue); i++ {
 		key := store.Key(queue[i])
 		// A folder that can't be read is for whoever enters it to find.
-		if found, err := delta.IsTable(ctx, source.Sub(key)); found || err != nil || i == maxProbes {
+		if found, err := delta.IsTable(ctx, source.Sub(key)); found || err != nil || i == maxProbes(source) {
 			return ctx.Err()
 		}
 		f, err := readFolder(ctx, source, key)

@@ -47,7 +47,7 @@ func (e *edit) forRows(ctx context.Context, name string, where *expr.Expr, act f
 // Replace overwrites the rows for which where is true with those of the files
 // under paths. It must be true of each of the new rows too.
 func Replace(ctx context.Context, table *delta.Table, paths []string, where *expr.Expr, opts Options) (Result, error) {
-	opts.Input.Partial = false
+	opts.Input.Partial, opts.Input.Replaces = false, true
 	return run(ctx, table, opts, false, func(e *edit) (op delta.Operation, err error) {
 		input, err := e.openInput(ctx, paths)
 		if err != nil {

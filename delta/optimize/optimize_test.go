@@ -292,11 +292,11 @@ func TestAnAppendMeanwhileIsKept(t *testing.T) {
 
 func TestADeleteMeanwhileIsNotUndone(t *testing.T) {
 	table := twoFiles(t, "delta.enableDeletionVectors=true")
-	var files []string
+	files := dataFiles(t, table.Dir)
 	_, err := Run(t.Context(), table.Table, meanwhile(func() {
 		hide(t, table, slices.Collect(table.Snapshot().Files())[0], 0)
-		files = slices.DeleteFunc(dataFiles(t, table.Dir), func(name string) bool { return strings.HasSuffix(name, ".tmp") })
 	}))
+	files = append(must(filepath.Glob(table.Dir+"/deletion_vector_*.bin")), files...)
 	if !errors.Is(err, fault.Conflict) || len(table.Rows()) != 2 || !slices.Equal(files, dataFiles(t, table.Dir)) {
 		t.Errorf("got %v, rows %v and files %v", err, table.Rows(), dataFiles(t, table.Dir))
 	}

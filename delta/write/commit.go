@@ -75,7 +75,7 @@ func (o *Options) check() error {
 	case in.PartitionBy != nil && !in.OverwriteSchema:
 		return fault.New(fault.Usage, "--partition-by needs --overwrite-schema")
 	}
-	o.Input.Partial = false
+	o.Input.Partial, o.Input.Replaces = false, o.Mode == Overwrite
 	return nil
 }
 

@@ -36,6 +36,9 @@ type InputOptions struct {
 	// be missing, provided every file has the same ones, and Batches leaves
 	// Rules.Check to the caller.
 	Partial bool
+	// Replaces says that the input takes the place of existing rows. Input of no
+	// bytes is then refused: it is what a failed job leaves, and would erase them.
+	Replaces bool
 	// Progress, if set, hears how many of the input's bytes have been read.
 	Progress delta.Progress
 }
@@ -59,6 +62,9 @@ func OpenInput(ctx context.Context, txn *delta.Txn, paths []string, opts InputOp
 	var err error
 	if in.sources, err = describe(ctx, paths, in.target.Schema, evolves, opts); err != nil {
 		return nil, err
+	}
+	if opts.Replaces && !slices.ContainsFunc(in.sources, func(s *source) bool { return s.info.Size() > 0 }) {
+		return nil, fault.New(fault.Rejected, "%s is empty, and would only erase rows; if you mean that, use delete", in.sources[0].name)
 	}
 	if evolves {
 		if err := in.evolve(); err != nil {
