@@ -78,6 +78,17 @@ def _two_columns(directory: Path) -> Any:
         return duck.execute(query, [f"{directory}/dt=*/*.parquet"]).fetchall()
 
 
+def _many_files(bench: Bench) -> Path:
+    """As many orders as `Bench.table` has, in 30 days of 10 files, each a commit by delta-rs."""
+
+    def make(table: Path) -> None:
+        each = bench.rows(10_000_000) // 300
+        for n in range(300):
+            bench.append(table, bench.generate_day(each, n * each, n // 10), partition_by=["dt"])
+
+    return bench.input("orders-300-files", make)
+
+
 @row(9)
 def cold_reads(bench: Bench) -> Iterator[Comparison]:
     cases: list[tuple[str, Work, list[str]]] = [
@@ -85,16 +96,18 @@ def cold_reads(bench: Bench) -> Iterator[Comparison]:
         ("Two-column DuckDB query", partial(measure.python, _two_columns), RCLONE_QUERYING),
     ]
     with stores.slow_s3() as s3:
-        s3.load(bench.table())
-        for name, work, flags in cases:
-            ours, theirs = partial(_deltafs, bench, s3, work), partial(_rclone, bench, s3, work, flags + RCLONE_LISTING)
-            comparison = bench.compare(f"{name} on slow S3, cold", "rclone mount", 2, ours, theirs)
-            home = bench.scratch()
-            cold, warm = ours(home), ours(home)
-            comparison.ours.notes["remounted warm"] = f"{warm.seconds:.2f} s, {warm.notes['for data']} for data"
-            if warm.notes["for data"] or warm.result != cold.result:
-                comparison.misses.append("the warm run made data requests, or differs")
-            yield comparison
+        for files, table in (10, bench.table()), (300, _many_files(bench)):
+            s3.load(table)
+            for name, work, flags in cases:
+                ours = partial(_deltafs, bench, s3, work)
+                theirs = partial(_rclone, bench, s3, work, flags + RCLONE_LISTING)
+                comparison = bench.compare(f"{name} on slow S3, cold, {files} files", "rclone mount", 2, ours, theirs)
+                home = bench.scratch()
+                cold, warm = ours(home), ours(home)
+                comparison.ours.notes["remounted warm"] = f"{warm.seconds:.2f} s, {warm.notes['for data']} for data"
+                if warm.notes["for data"] or warm.result != cold.result:
+                    comparison.misses.append("the warm run made data requests, or differs")
+                yield comparison
 
 
 def _peer_vacuums(table: str, options: dict[str, str], full: bool) -> None:

@@ -57,6 +57,12 @@ class Bench:
     def generate(self, rows: int, first: int = 0, days: int = 30) -> pa.Table:
         return inputs.generate(self.shape, rows, first, days)
 
+    def generate_day(self, rows: int, first: int, day: int) -> pa.Table:
+        """Orders that all have one dt."""
+        orders = self.generate(rows, first, 1)
+        dt = pa.repeat(pa.scalar((inputs.FIRST_DAY + day).item()), rows)
+        return orders.set_column(orders.schema.get_field_index("dt"), "dt", dt)
+
     def input(self, name: str, make: Callable[[Path], object]) -> Path:
         """A file or folder that `make` creates once for this shape and scale. Don't change it: see `copy`."""
         path = self.home / "inputs" / f"{self.shape}-{self.scale:g}" / name
@@ -82,9 +88,7 @@ class Bench:
         def make(path: Path) -> None:
             each = self.rows(10_000_000) // days
             for day in range(days):
-                rows = self.generate(each, day * each, 1)
-                dt = pa.repeat(pa.scalar((inputs.FIRST_DAY + day).item()), each)
-                rows = rows.set_column(rows.schema.get_field_index("dt"), "dt", dt)
+                rows = self.generate_day(each, day * each, day)
                 self.append(path, rows, **({"partition_by": ["dt"], "target_file_size": 1 << 30} | options))
 
         return self.input(name, make)
