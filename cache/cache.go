@@ -31,8 +31,8 @@ type Cache struct {
 
 	background context.Context // ends at Close
 	stop       context.CancelFunc
-	running    sync.WaitGroup // block transfers
-	slots      chan struct{}  // one token for each prefetch under way
+	running    sync.WaitGroup     // block transfers
+	slots      [now]chan struct{} // one token for each prefetch under way
 
 	mu     sync.Mutex
 	fills  map[digest]*fill
@@ -54,7 +54,7 @@ func Open(dir string, opts Options) (*Cache, error) {
 	c := &Cache{
 		memory: newMemory(opts.Memory - opts.Memory/8),
 		recent: newMemory(opts.Memory / 8),
-		slots:  make(chan struct{}, maxPrefetches),
+		slots:  [now]chan struct{}{make(chan struct{}, maxPrefetches), make(chan struct{}, maxPrefetches)},
 		fills:  map[digest]*fill{},
 		blocks: map[digest]*pendingBlock{},
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
-	"sync"
 )
 
 const (
@@ -12,8 +11,11 @@ const (
 	BlockSize = 256 << 10
 	// blocksPerRequest is enough to outweigh a request's latency. Longer ranges go in parallel.
 	blocksPerRequest = 16
-	// maxPrefetches is how many requests may be under way that no reader waits for.
-	maxPrefetches = 24
+	// While fewer than busyBlocks are on their way, requests are shorter, so that
+	// the first bytes come over more connections.
+	busyBlocks, blocksPerShortRequest = 96, 4
+	// maxPrefetches is how many requests of each need may be under way that no reader waits for.
+	maxPrefetches = 20
 	// maxPendingBlocks bounds the queue behind them. Past it, Prefetch does nothing.
 	maxPendingBlocks = 4096
 )
@@ -58,9 +60,18 @@ type pendingBlock struct {
 type request struct {
 	first  int64
 	blocks []*pendingBlock
-	urgent chan struct{} // closed once a reader waits, which lets it jump the queue
-	hurry  sync.Once
+	need   need      // guarded by Cache.mu
+	raised chan need // has each rise in need
 }
+
+// need is how pressing a request is. Each has a queue of its own.
+type need int
+
+const (
+	later need = iota // for a file that nobody reads yet
+	soon              // a reader is heading for it
+	now               // a reader waits, so it is never queued
+)
 
 // Fill reads all of p from off. The range must lie within the object.
 func (o *Object) Fill(ctx context.Context, p []byte, off int64) error {
@@ -74,7 +85,7 @@ func (o *Object) Fill(ctx context.Context, p []byte, off int64) error {
 		part := p[:min(int64(len(p)), BlockSize-within)]
 		if pending[block] == nil && !o.copyCached(part, block, within) {
 			o.cache.misses.Add(1)
-			pending = o.request(off, min(end, off+o.cache.Window()), true)
+			pending = o.request(off, min(end, off+o.cache.Window()), now)
 			if pending[block] == nil && !o.copyCached(part, block, within) {
 				return o.fetchInto(ctx, p, off) // the cache is closed, or loses blocks at once
 			}
@@ -112,6 +123,13 @@ func (o *Object) copyCached(p []byte, block, within int64) bool {
 			return true
 		}
 	}
+	if int64(len(p)) == o.blockLen(block) { // no other part of it is left to keep
+		_, ok := c.disk.get(d, p)
+		if ok {
+			c.diskHits.Add(1)
+		}
+		return ok
+	}
 	if !c.disk.has(d, o.blockLen(block)) {
 		return false
 	}
@@ -141,9 +159,14 @@ func (c *Cache) Window() int64 {
 
 // Prefetch starts to fetch a range into the cache, and returns at once. It is
 // only a hint: errors are left for a read to meet.
-func (o *Object) Prefetch(off, length int64) {
+func (o *Object) Prefetch(off, length int64) { o.prefetch(off, length, soon) }
+
+// Anticipate is Prefetch for an object that isn't being read yet. It holds up no Prefetch.
+func (o *Object) Anticipate(off, length int64) { o.prefetch(off, length, later) }
+
+func (o *Object) prefetch(off, length int64, n need) {
 	if o.cache != nil && length > 0 {
-		o.request(max(off, 0), min(off+min(length, o.cache.Window()), o.size), false)
+		o.request(max(off, 0), min(off+min(length, o.cache.Window()), o.size), n)
 	}
 }
 
@@ -164,13 +187,13 @@ func (o *Object) missing(off, end int64) (blocks []int64) {
 }
 
 // request sees to it that the blocks from off to end are cached or on their way.
-// For an urgent caller, it returns those on their way.
-func (o *Object) request(off, end int64, urgent bool) map[int64]*pendingBlock {
+// For a caller that needs them now, it returns those on their way.
+func (o *Object) request(off, end int64, n need) map[int64]*pendingBlock {
 	c := o.cache
 	missing := o.missing(off, end)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.background.Err() != nil || !urgent && len(c.blocks) > maxPendingBlocks {
+	if c.background.Err() != nil || n != now && len(c.blocks) > maxPendingBlocks {
 		return nil
 	}
 	pending := map[int64]*pendingBlock{}
@@ -183,35 +206,48 @@ func (o *Object) request(off, end int64, urgent bool) map[int64]*pendingBlock {
 			if c.inMemory(d) { // it arrived since the first look
 				continue
 			}
-			if r == nil || r.first+int64(len(r.blocks)) != block || len(r.blocks) == blocksPerRequest {
-				r = &request{first: block, urgent: make(chan struct{})}
+			if r == nil || r.first+int64(len(r.blocks)) != block || len(r.blocks) == blocksPerRequest ||
+				len(r.blocks) == blocksPerShortRequest && len(c.blocks) < busyBlocks {
+				r = &request{first: block, need: n, raised: make(chan need, now)}
 				started = append(started, r)
 			}
 			b = &pendingBlock{request: r, done: make(chan struct{})}
 			r.blocks = append(r.blocks, b)
 			c.blocks[d] = b
 		}
-		if urgent {
-			b.request.hurry.Do(func() { close(b.request.urgent) })
+		if b.request.need < n {
+			b.request.need = n
+			b.request.raised <- n
+		}
+		if n == now {
 			pending[block] = b
 		}
 	}
 	for _, r := range started {
-		c.running.Go(func() { o.transfer(r) })
+		c.running.Go(func() { o.transfer(r, n) })
 	}
 	return pending
 }
 
+// admit waits for a request's turn, which lasts until done is called.
+func (c *Cache) admit(r *request, n need) (done func()) {
+	for n != now {
+		select {
+		case n = <-r.raised:
+		case <-c.background.Done():
+			n = now
+		case c.slots[n] <- struct{}{}:
+			return func() { <-c.slots[n] }
+		}
+	}
+	return func() {}
+}
+
 // transfer runs a request, and hands over each block as it arrives. It belongs
 // to no reader, so one that gives up takes nothing from the others.
-func (o *Object) transfer(r *request) {
+func (o *Object) transfer(r *request, n need) {
 	c := o.cache
-	select {
-	case <-r.urgent:
-	case <-c.background.Done():
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-	}
+	defer c.admit(r, n)()
 	arrived := 0
 	settle := func(err error) {
 		c.mu.Lock()

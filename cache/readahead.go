@@ -9,7 +9,7 @@ const (
 	// sends several at once.
 	streamSlack = 1 << 20
 	// growth is how many bytes are fetched ahead for each that a stream has read.
-	growth = 16
+	growth = 32
 	// maxReadAhead is how far ahead of one stream to fetch.
 	maxReadAhead = 64 << 20
 )

@@ -14,7 +14,7 @@ const (
 	tourPause = 10 * time.Second
 	// Each open announces up to announcedPerOpen files, while fewer than
 	// maxAnnounced wait to be opened.
-	announcedPerOpen, maxAnnounced = 8, 512
+	announcedPerOpen, maxAnnounced = 12, 512
 )
 
 // tour follows a run of opens in a tree on an object store, and tells the cache
@@ -35,17 +35,22 @@ func (t *tour) visit(ctx context.Context, f *File) {
 	if f.tree.view.Snapshot.Table.Store().IsLocal() {
 		return
 	}
-	if next := t.advance(f); len(next) > 0 {
+	next, begins := t.advance(f)
+	hint := store.Prefetcher.Anticipate
+	if begins {
+		hint = store.Prefetcher.AnticipateFooter
+	}
+	if len(next) > 0 {
 		go func() {
 			for _, file := range next {
-				file.anticipate(context.WithoutCancel(ctx))
+				file.announce(context.WithoutCancel(ctx), hint)
 			}
 		}()
 	}
 }
 
 // advance records that f is being opened, and returns the files to announce.
-func (t *tour) advance(f *File) (next []*File) {
+func (t *tour) advance(f *File) (next []*File, begins bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if time.Since(t.lastOpen) > tourPause {
@@ -54,11 +59,16 @@ func (t *tour) advance(f *File) (next []*File) {
 	}
 	t.lastOpen = time.Now()
 	if f.opened == t.number {
-		return nil
+		return nil, false
 	}
 	f.opened = t.number
-	if f == t.first { // one file is no pattern
-		return nil
+	if f == t.first { // one file is no pattern, so it is worth only a few footers
+		for other := range f.neighbours(true) {
+			if next = append(next, other); len(next) == announcedPerOpen {
+				break
+			}
+		}
+		return next, true
 	}
 	t.roaming = t.roaming || f.directory != t.first.directory
 	if f.announced == t.number {
@@ -78,7 +88,7 @@ func (t *tour) advance(f *File) (next []*File) {
 			next = append(next, other)
 		}
 	}
-	return next
+	return next, false
 }
 
 func (f *File) anticipatedBytes() int64 { return min(f.stored.Size, store.AnticipatedBytes) }
@@ -103,14 +113,14 @@ func (f *File) neighbours(everywhere bool) iter.Seq[*File] {
 	}
 }
 
-// anticipate leaves any failure for the file's own open to report.
-func (f *File) anticipate(ctx context.Context) {
+// announce leaves any failure for the file's own open to report.
+func (f *File) announce(ctx context.Context, hint func(store.Prefetcher)) {
 	source, err := f.tree.view.OpenStored(ctx, f.stored)
 	if err != nil {
 		return
 	}
 	defer source.Close()
 	if prefetcher, ok := source.(store.Prefetcher); ok {
-		prefetcher.Anticipate()
+		hint(prefetcher)
 	}
 }

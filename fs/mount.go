@@ -124,8 +124,8 @@ func Mount(ctx context.Context, dir string, opts Options) (*Server, error) {
 		s.end()
 		return nil, explainMountFailure(dir, opts.AllowOther, err)
 	}
-	if s.mount, err = mountedAt(dir); err == nil && s.mount != nil && opts.Source.IsLocal() {
-		widenReadAhead(s.mount)
+	if s.mount, err = mountedAt(dir); err == nil && s.mount != nil {
+		widenReadAhead(s.mount, opts.Source.IsLocal())
 	}
 	go s.inodes.run(s.life, root.EmbeddedInode(), dir)
 	go func() {

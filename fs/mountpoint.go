@@ -14,6 +14,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"deltafs/cache"
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
 )
@@ -184,7 +185,11 @@ func explainMountFailure(dir string, allowOther bool, cause error) error {
 
 // widenReadAhead lets the kernel send this mount requests of full size, several
 // at a time. Only root may, and the default of 128 KiB merely costs some speed.
-func widenReadAhead(m *mountinfo.Info) {
+func widenReadAhead(m *mountinfo.Info, local bool) {
+	size := 4 * maxRequest
+	if !local { // what is read past a wanted column has to be downloaded
+		size = cache.BlockSize
+	}
 	setting := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", m.Major, m.Minor)
-	_ = os.WriteFile(setting, fmt.Append(nil, 4*maxRequest>>10), 0)
+	_ = os.WriteFile(setting, fmt.Append(nil, size>>10), 0)
 }

@@ -161,4 +161,6 @@ type Prefetcher interface {
 	// Anticipate announces that the object will be opened soon, and read as its
 	// table's files have been lately: whole, or certain columns, or the footer alone.
 	Anticipate()
+	// AnticipateFooter announces that the object may be opened soon.
+	AnticipateFooter()
 }

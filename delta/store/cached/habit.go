@@ -29,8 +29,9 @@ type habit struct {
 }
 
 type expectation struct {
-	file  *reader
-	since time.Time
+	file       *reader
+	footerOnly bool
+	since      time.Time
 }
 
 // noteAccess records a read of any kind, and reports whether the table is cold.
@@ -92,14 +93,15 @@ func (h *habit) wantedColumns() map[string]bool {
 	return h.wanted
 }
 
-// expect has file prepared now, and again whenever another column comes to be wanted.
-func (h *habit) expect(file *reader) {
+// expect has a file prepared now, and again whenever another column comes to be wanted.
+func (h *habit) expect(e expectation) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.expected) == maxExpected {
 		h.expected, h.prepared = h.expected[1:], max(h.prepared-1, 0)
 	}
-	h.expected = append(h.expected, expectation{file, time.Now()})
+	e.since = time.Now()
+	h.expected = append(h.expected, e)
 	h.work()
 }
 
@@ -110,20 +112,21 @@ func (h *habit) work() {
 	}
 	h.working = true
 	go func() {
-		for files, forData := h.next(); files != nil; files, forData = h.next() {
-			prepare(files, forData)
+		for files := h.next(); files != nil; files = h.next() {
+			prepare(files)
 		}
 	}()
 }
 
-func (h *habit) next() (files []*reader, forData bool) {
+func (h *habit) next() (files []expectation) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, e := range h.expected[h.prepared:] {
 		if time.Since(e.since) <= lately {
-			files = append(files, e.file)
+			e.footerOnly = e.footerOnly || h.volume == 0
+			files = append(files, e)
 		}
 	}
 	h.prepared, h.working = len(h.expected), files != nil
-	return files, h.volume > 0
+	return files
 }

@@ -65,7 +65,7 @@ func (r *reader) observe(ctx context.Context, off, end int64) {
 	l := r.layout(ctx)
 	first := l.after(off)
 	if r.noteDemand(l, first, off, end) {
-		r.fetchWanted(l, l[first].group, r.habit.horizon())
+		r.fetchWanted(l, l[first].group, r.habit.horizon(), r.object.Prefetch)
 	}
 	r.object.Prefetch(r.ahead.Observe(off, end-off, func(s cache.Stream) int64 {
 		// A program that copies the file starts at its head and runs across chunks.
@@ -97,7 +97,7 @@ func (r *reader) noteDemand(l layout, first int, off, end int64) (shown bool) {
 }
 
 // fetchWanted prefetches the wanted columns, from one chunk on, up to a number of bytes.
-func (r *reader) fetchWanted(l layout, from int, budget int64) {
+func (r *reader) fetchWanted(l layout, from int, budget int64, fetch func(off, length int64)) {
 	wanted := r.habit.wantedColumns()
 	budget = min(budget, r.opener.cache.Window())
 	r.mu.Lock()
@@ -125,28 +125,30 @@ func (r *reader) fetchWanted(l layout, from int, budget int64) {
 	var off, end int64
 	for _, i := range fresh {
 		if l[i].off > end+cache.BlockSize || end == 0 { // near neighbours share a request
-			r.object.Prefetch(off, end-off)
+			fetch(off, end-off)
 			off = l[i].off
 		}
 		end = min(l[i].end, l[i].off+headOfChunk)
 	}
-	r.object.Prefetch(off, end-off)
+	fetch(off, end-off)
 }
 
-func (r *reader) Anticipate() { r.habit.expect(r) }
+func (r *reader) Anticipate() { r.habit.expect(expectation{file: r}) }
+
+func (r *reader) AnticipateFooter() { r.habit.expect(expectation{file: r, footerOnly: true}) }
 
 // prepare fetches the start of what files that aren't open yet will be asked for.
-func prepare(files []*reader, forData bool) {
-	for _, r := range files {
-		if forData && r.Size() <= smallFile {
-			r.object.Prefetch(0, r.Size())
+func prepare(files []expectation) {
+	for _, e := range files {
+		if r := e.file; !e.footerOnly && r.Size() <= smallFile {
+			r.object.Anticipate(0, r.Size())
 		} else {
 			r.object.Prefetch(r.Size()-tailSize, tailSize)
 		}
 	}
-	for _, r := range files {
-		if forData && r.Size() > smallFile {
-			r.fetchWanted(r.layout(context.Background()), 0, min(r.habit.horizon(), store.AnticipatedBytes))
+	for _, e := range files {
+		if r := e.file; !e.footerOnly && r.Size() > smallFile {
+			r.fetchWanted(r.layout(context.Background()), 0, min(r.habit.horizon(), store.AnticipatedBytes), r.object.Anticipate)
 		}
 	}
 }
