@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"sort"
+	"sync"
 
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
@@ -101,17 +102,7 @@ func probe(ctx context.Context, s *store.Store, objects []store.Object, version,
 
 // listLog lists the log from its last checkpoint if that is sound, or else all of it.
 func listLog(ctx context.Context, s *store.Store, whole bool) (*listing, error) {
-	from := int64(0)
-	if !whole {
-		var err error
-		if from, err = checkpointHint(ctx, s); err != nil {
-			return nil, err
-		}
-		if from < shortLog {
-			from = 0
-		}
-	}
-	objects, err := listFrom(ctx, s, from)
+	from, objects, err := listFromHint(ctx, s, whole)
 	if err != nil {
 		return nil, err
 	}
@@ -130,6 +121,28 @@ func listLog(ctx context.Context, s *store.Store, whole bool) (*listing, error) 
 		}
 	}
 	return l, nil
+}
+
+// listFromHint lists from the version in _last_checkpoint, or from 0 if the log is short or wanted whole.
+func listFromHint(ctx context.Context, s *store.Store, whole bool) (from int64, objects []store.Object, err error) {
+	early, abandon := context.WithCancel(ctx)
+	defer abandon()
+	fromStart := sync.OnceValues(func() ([]store.Object, error) { return listFrom(early, s, 0) })
+	if !whole {
+		if !s.IsLocal() { // a short log then takes one round trip, not two
+			go fromStart() //nolint:errcheck // the second call has the result
+		}
+		if from, err = checkpointHint(ctx, s); err != nil {
+			return 0, nil, err
+		}
+	}
+	if from < shortLog {
+		objects, err = fromStart()
+		return 0, objects, err
+	}
+	abandon()
+	objects, err = listFrom(ctx, s, from)
+	return from, objects, err
 }
 
 // shortLog is the number of versions that one page of a listing is sure to hold.

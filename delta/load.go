@@ -189,24 +189,26 @@ func (t *Table) extend(ctx context.Context, l *listing, held *ledger, c *checkpo
 		return err
 	}
 	defer held.turn.leave()
-	if c != nil && held.tip() < held.base {
-		content, err := t.readCheckpoint(ctx, c)
-		if err != nil {
-			return err
+	// The commits after a checkpoint are read while it is.
+	var steps []commitFile
+	tip, fromCheckpoint := held.tip(), c != nil && held.tip() < held.base
+	if fromCheckpoint {
+		steps, tip = []commitFile{{version: held.base}}, held.base
+	}
+	if tip < version {
+		commits, _ := l.between(tip, version)
+		steps = append(steps, commits...)
+	}
+	err := inOrder(ctx, len(steps), readers(t.store), func(ctx context.Context, i int) (*change, error) {
+		if i == 0 && fromCheckpoint {
+			return t.readCheckpoint(ctx, c)
 		}
-		held.apply(held.base, content)
-	}
-	if held.tip() >= version {
-		return nil
-	}
-	commits, _ := l.between(held.tip(), version)
-	err := inOrder(ctx, len(commits), readers(t.store), func(ctx context.Context, i int) (*change, error) {
-		return t.readChange(ctx, CommitKey(commits[i].version), commits[i].size)
-	}, func(i int, c *change) error {
+		return t.readChange(ctx, CommitKey(steps[i].version), steps[i].size)
+	}, func(i int, content *change) error {
 		if held.bloated() {
 			return errEnough
 		}
-		held.apply(commits[i].version, c)
+		held.apply(steps[i].version, content)
 		return nil
 	})
 	if errors.Is(err, errEnough) {

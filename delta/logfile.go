@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -127,10 +128,19 @@ func scanDetails(r io.Reader) (details, error) {
 }
 
 // scanInfo reads no further than a commit's commitInfo. It gives an empty one if there is none.
-func scanInfo(r io.Reader) (*CommitInfo, error) {
+func scanInfo(r io.Reader) (*CommitInfo, error) { return scanInfoWithin(r, math.MaxInt) }
+
+// scanLeadingInfo is scanInfo for an in-commit timestamp, which the protocol puts
+// in the first action. It allows for a writer that puts a few others first.
+func scanLeadingInfo(r io.Reader) (*CommitInfo, error) { return scanInfoWithin(r, 100) }
+
+func scanInfoWithin(r io.Reader, actions int) (*CommitInfo, error) {
 	info := &CommitInfo{}
 	err := scanActions(r, func(d *jx.Decoder, name []byte) (err error) {
 		if string(name) != "commitInfo" {
+			if actions--; actions == 0 {
+				return errEnough
+			}
 			return d.Skip()
 		}
 		if info, err = decodeInfo(d); err != nil {

@@ -56,7 +56,7 @@ func (c clock) inCommit(ctx context.Context, commit commitFile) (int64, error) {
 	if ok {
 		return stamp, nil
 	}
-	info, err := readJSON(ctx, t.store, CommitKey(commit.version), commit.size, scanInfo)
+	info, err := readJSON(ctx, t.store, CommitKey(commit.version), commit.size, scanLeadingInfo)
 	if err != nil {
 		return noTimestamp, err
 	}
