@@ -5,6 +5,7 @@ import mmap
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from deltalake import DeltaTable
@@ -96,29 +97,46 @@ def long_listing(bench: Bench) -> Iterator[Comparison]:
         rclone,
     )
 
-    def add_column(path: Path) -> None:
-        bench.copy(table).rename(path)
+    yield remembered_sizes(
+        bench,
+        "The same after a column is added",
+        partial(_list_in, grown_files(bench)),
+        by_rclone.pop,  # It has the same files to list, and is slow.
+    )
+
+
+def _list_in(table: Path, home: Path) -> Sample:
+    with deltafs.mount(table, home, "--read-only") as mounted:
+        sample = list_long(mounted / "@latest")
+        sample.peak = mounted.peak()
+        return sample
+
+
+def grown_files(bench: Bench) -> Path:
+    """`small_files` with a column added, so that only its footer gives a file's size."""
+
+    def make(path: Path) -> None:
+        bench.copy(small_files(bench)).rename(path)
         deltafs.run("alter", path, "--add-column", "coupon STRING")
 
-    grown = bench.input("small-files-grown", add_column)
+    return bench.input("small-files-grown", make)
+
+
+def remembered_sizes(
+    bench: Bench, work: str, ours: Callable[[Path], Sample], rclone: Callable[[], Sample]
+) -> Comparison:
+    """Compares listings after a first one. `ours` gets the folder in which its mounts keep their cache."""
     home = bench.scratch()
-
-    def remount() -> Sample:
-        with deltafs.mount(grown, home, "--read-only") as mounted:
-            sample = _names_only(list_long(mounted / "@latest"))
-            sample.peak = mounted.peak()
-            return sample
-
-    cold = remount()
-    remembered = bench.compare(
-        "The same after a column is added, sizes remembered from an earlier mount",
+    cold = ours(home)
+    comparison = bench.compare(
+        f"{work}, sizes remembered from an earlier mount",
         "rclone mount",
         3,
-        remount,
-        lambda: _names_only(by_rclone.pop()),  # It has the same files to list, and is slow.
+        lambda: _names_only(ours(home)),
+        lambda: _names_only(rclone()),
     )
-    remembered.ours.notes["cold"] = f"{cold.seconds:.2f} s"
-    yield remembered
+    comparison.ours.notes["cold"] = f"{cold.seconds:.2f} s"
+    return comparison
 
 
 def _data_files(directory: Path) -> list[Path]:

@@ -55,14 +55,12 @@ def _rclone(bench: Bench, s3: SlowS3, work: Work, flags: list[str]) -> Sample:
 @row(4, shaped=False)
 def long_listing(bench: Bench) -> Iterator[Comparison]:
     with stores.slow_s3() as s3:
+        ours = partial(_deltafs, bench, s3, rows_mount.list_long)
+        theirs = partial(_rclone, bench, s3, rows_mount.list_long, RCLONE_LISTING)
         s3.load(rows_mount.small_files(bench))
-        yield bench.compare(
-            f"`ls -lR` of {bench.count(100_000):,} files on slow S3",
-            "rclone mount",
-            3,
-            partial(_deltafs, bench, s3, rows_mount.list_long),
-            partial(_rclone, bench, s3, rows_mount.list_long, RCLONE_LISTING),
-        )
+        yield bench.compare(f"`ls -lR` of {bench.count(100_000):,} files on slow S3", "rclone mount", 3, ours, theirs)
+        s3.load(rows_mount.grown_files(bench))
+        yield rows_mount.remembered_sizes(bench, "The same on slow S3 after a column is added", ours, theirs)
 
 
 def _copy(bench: Bench, directory: Path) -> Sample:

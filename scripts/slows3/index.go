@@ -15,6 +15,8 @@ import (
 type indexed struct {
 	gofakes3.Backend
 	stamp time.Time // every object's
+	// origins has the path of each object that is still as it was loaded.
+	origins sync.Map
 
 	mu      sync.RWMutex
 	entries []entry // by key
@@ -34,6 +36,7 @@ func (x *indexed) PutObject(
 ) (gofakes3.PutObjectResult, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.origins.Delete(key)
 	result, err := x.Backend.PutObject(bucket, key, meta, body, size, conditions)
 	if err != nil {
 		return result, err

@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -47,7 +48,7 @@ func main() {
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/_load":
-		if err := s.load(os.DirFS(r.FormValue("dir"))); err != nil {
+		if err := s.load(r.FormValue("dir")); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		}
 	case "/_counts":
@@ -65,7 +66,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // load dates every object a month back, so that a vacuum finds it old enough.
-func (s *server) load(files fs.FS) error {
+func (s *server) load(dir string) error {
+	files := os.DirFS(dir)
 	backend := &indexed{Backend: s3mem.New(), stamp: time.Now().AddDate(0, -1, 0).Truncate(time.Second)}
 	if err := backend.CreateBucket("lake"); err != nil {
 		return err
@@ -79,6 +81,7 @@ func (s *server) load(files fs.FS) error {
 		if err == nil {
 			meta := map[string]string{"Last-Modified": backend.stamp.UTC().Format(http.TimeFormat)}
 			_, err = backend.PutObject("lake", "table/"+name, meta, bytes.NewReader(data), int64(len(data)), nil)
+			backend.origins.Store("table/"+name, filepath.Join(dir, name))
 		}
 		return err
 	})
@@ -95,23 +98,31 @@ type paced struct {
 	due   time.Time // when what has been written would have finished arriving
 }
 
-func (p *paced) Write(data []byte) (written int, err error) {
+func (p *paced) Write(data []byte) (int, error) {
+	n, err := p.send(int64(len(data)), func(off, n int64) (int64, error) {
+		written, err := p.ResponseWriter.Write(data[off : off+n])
+		return int64(written), err
+	})
+	return int(n), err
+}
+
+// send has write move length bytes, a part at a time.
+func (p *paced) send(length int64, write func(off, n int64) (int64, error)) (sent int64, err error) {
 	const step, burst = 256 << 10, 5 * time.Millisecond
-	for err == nil && written < len(data) {
-		part := data[written:min(written+step, len(data))]
+	for err == nil && sent < length {
+		n := min(step, length-sent)
 		if p.due.IsZero() {
 			p.due = time.Now()
 		} else if floor := time.Now().Add(-burst); p.due.Before(floor) { // a stalled reader saves up no credit
 			p.due = floor
 		}
-		p.due = p.due.Add(transferTime(int64(len(part))))
+		p.due = p.due.Add(transferTime(n))
 		if wait := time.Until(p.due); wait > time.Millisecond {
 			time.Sleep(wait)
 		}
-		var n int
-		n, err = p.ResponseWriter.Write(part)
-		written += n
-		p.total.Add(int64(n))
+		n, err = write(sent, n)
+		sent += n
+		p.total.Add(n)
 	}
-	return written, err
+	return sent, err
 }
