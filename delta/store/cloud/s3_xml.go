@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"gocloud.dev/blob/driver"
 
@@ -36,42 +35,6 @@ func (s *s3) list(ctx context.Context, q listQuery) (page *driver.ListPage, err 
 		return err
 	})
 	return page, err
-}
-
-func parseS3Listing(body []byte) (*driver.ListPage, error) {
-	var reply struct {
-		XMLName                             xml.Name `xml:"ListBucketResult"`
-		IsTruncated                         bool
-		NextContinuationToken, EncodingType string
-		Contents                            []struct {
-			Key, ETag    string
-			Size         int64
-			LastModified time.Time
-		}
-		CommonPrefixes []struct{ Prefix string }
-	}
-	if xml.Unmarshal(body, &reply) != nil || reply.IsTruncated && reply.NextContinuationToken == "" {
-		return nil, errMalformed
-	}
-	page := &driver.ListPage{}
-	if reply.IsTruncated {
-		page.NextPageToken = []byte(reply.NextContinuationToken)
-	}
-	for _, o := range reply.Contents {
-		page.Objects = append(page.Objects, &driver.ListObject{Key: o.Key, Size: o.Size, ModTime: o.LastModified, AsFunc: withETag(o.ETag)})
-	}
-	for _, dir := range reply.CommonPrefixes {
-		page.Objects = append(page.Objects, &driver.ListObject{Key: dir.Prefix, IsDir: true})
-	}
-	if reply.EncodingType == "url" {
-		for _, o := range page.Objects {
-			var err error
-			if o.Key, err = url.QueryUnescape(o.Key); err != nil {
-				return nil, errMalformed
-			}
-		}
-	}
-	return page, nil
 }
 
 // postXML sends document to path, and decodes the reply, whose root element must be the one that it names.
