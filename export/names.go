@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/url"
+	"path"
 	"strings"
 	"unicode/utf8"
 
@@ -116,6 +117,12 @@ func stem(uri string) string {
 		return strings.ToValidUTF8(name[:maxStem], "")
 	}
 	return name
+}
+
+// otherName is another name, in the same directory, for a file that fileNames named.
+func otherName(name string, try int) string {
+	dir, base := path.Split(strings.TrimSuffix(name, extension))
+	return dir + strings.ToValidUTF8(base[:min(len(base), maxStem)], "") + suffix(8, fmt.Sprint(try), name) + extension
 }
 
 func suffix(bytes int, salt, key string) string {

@@ -50,8 +50,16 @@ func TestExportToABucket(t *testing.T) {
 	wantRefusal(t, "isn't an earlier export", "export", table.Dir, b.url, "--force")
 	wantRefusal(t, "overlaps the table", "export", b.url, b.url+"/rows.csv")
 
+	earlier := objectsUnder(t, "s3://lake/tree")
+	run(t, "deltafs", "export", table.Dir, "s3://lake/tree", "--version", "1", "--force")
+	if !maps.Equal(objectsUnder(t, "s3://lake/tree"), earlier) {
+		t.Error("exporting the same files again changed what the directory holds")
+	}
+	run(t, "deltafs", "export", table.Dir, "s3://lake/both")
+	both := objectsUnder(t, "s3://lake/both")
+
 	noError(t, os.RemoveAll(filepath.Join(table.Dir, "p=2")))
-	for _, dest := range []string{"one/rows.csv", "one/new.csv", "tree", "new"} {
+	for _, dest := range []string{"one/rows.csv", "one/new.csv", "tree", "both", "new"} {
 		wantRefusal(t, "vacuumed or deleted", "export", table.Dir, "s3://lake/"+dest, "--force")
 	}
 	if got := objectsUnder(t, "s3://lake/one"); len(got) != 1 || got["rows.csv"] != "id,p\n1,1\n2,2\n" {
@@ -59,6 +67,9 @@ func TestExportToABucket(t *testing.T) {
 	}
 	wantNames("s3://lake/tree", "_SUCCESS p=1")
 	wantNames("s3://lake/new", "")
+	if !maps.Equal(objectsUnder(t, "s3://lake/tree"), earlier) || !maps.Equal(objectsUnder(t, "s3://lake/both"), both) {
+		t.Error("a failed export changed the earlier one")
+	}
 }
 
 func TestExportLeavesNothingAfterCtrlC(t *testing.T) {
