@@ -58,7 +58,7 @@ func (e *Encoder) nestedCells(w *workspace, buffer *cellBuffer, n *node, b *colu
 			buffer.end(appendField(buffer.data, value, e.format.delimiter()))
 		}
 	}
-	if len(buffer.data) > math.MaxUint32-stride {
+	if len(buffer.data) > math.MaxUint32-shortCell {
 		return cells{}, errTooMuchText
 	}
 	return buffer.cells(), nil

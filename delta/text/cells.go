@@ -57,7 +57,7 @@ func (b *cellBuffer) reset() { b.off, b.data = append(b.off[:0], 0), b.data[:0] 
 func (b *cellBuffer) end(data []byte) { b.data, b.off = data, append(b.off, uint32(len(data))) }
 
 func (b *cellBuffer) cells() cells {
-	b.data = append(b.data, make([]byte, stride)...)
+	b.data = append(b.data, make([]byte, shortCell)...)
 	return cells{off: b.off, data: b.data}
 }
 
@@ -77,10 +77,7 @@ func (d *dictionaryCells) of(w *workspace, v *column.Vector, format Format) cell
 		d.values, d.cells = v.Values, cells{}
 		if writtenAsStored(entries, format) {
 			off := append(buffer.off, v.Values.Off...)
-			d.cells = cells{off: append(off, off[entries.Len]), data: v.Values.Data}
-			if len(d.cells.data) < 4096 { // worth a copy, to have a stride to spare
-				d.cells.data = slices.Concat(d.cells.data, make([]byte, stride))
-			}
+			d.cells = cells{off: append(off, off[entries.Len]), data: slices.Concat(v.Values.Data, make([]byte, shortCell))}
 		} else if err := buffer.fill(w, entries, format); err == nil {
 			buffer.end(append(buffer.data, nullText(format)...))
 			d.cells = buffer.cells()
@@ -218,7 +215,7 @@ func (b *cellBuffer) fill(w *workspace, v *column.Vector, format Format) error {
 		off[i+1] = uint32(len(data))
 	}
 	b.data, b.off = data, off
-	if len(b.data) > math.MaxUint32-stride {
+	if len(b.data) > math.MaxUint32-shortCell {
 		return errTooMuchText
 	}
 	if v.Leaf.Type.Kind == schema.String && format > TSV && !utf8.Valid(b.data) {

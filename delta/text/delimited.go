@@ -3,6 +3,7 @@ package text
 import (
 	"bytes"
 	"context"
+	"math"
 	"slices"
 	"unicode/utf8"
 
@@ -58,14 +59,18 @@ type grid struct {
 	lines []int32
 }
 
-// split fills the grid with the block's rows, leaving out the empty ones.
-func (g *grid) split(block []byte) error {
-	l := &g.file.layout
-	g.records = records{dialect: l.dialect, data: block}
-	g.spans, g.lines = g.spans[:0], g.lines[:0]
+func (g *grid) start(block []byte) {
+	g.records, g.lines = records{dialect: g.file.layout.dialect, data: block}, g.lines[:0]
+}
+
+// split replaces the spans by those of the next rows, up to a limit, and adds
+// their lines. It leaves out the empty ones.
+func (g *grid) split(rows int) error {
+	l, block := &g.file.layout, g.data
+	g.spans = g.spans[:0]
 	width, unnamed := len(l.names), len(l.fields) < len(l.names)
 	tidy := g.file.options.Trim || len(g.file.options.Nulls) > 0
-	for g.more() {
+	for limit := len(g.lines) + rows; g.more() && len(g.lines) < limit; {
 		line, start := g.line, len(g.spans)
 		var err error
 		if g.spans, err = g.next(g.spans); err != nil {
@@ -159,26 +164,36 @@ func (g *grid) tidy(row []span) {
 type delimitedDecoder struct {
 	grid
 	*shredder
+	moves [gridRows]move
 }
 
+// gridRows is how many rows are split and converted at a time, within the processor's cache.
+const gridRows = 128
+
 func newDelimitedDecoder(f *File) *delimitedDecoder {
-	return &delimitedDecoder{grid{file: f}, newShredder(f.Schema, newScalars(f.options, f.layout.mark))}
+	return &delimitedDecoder{grid: grid{file: f}, shredder: newShredder(f.Schema, newScalars(f.options, f.layout.mark))}
 }
 
 func (d *delimitedDecoder) chunk() Chunk { return Chunk{Batch: d.batch(len(d.lines)), lines: d.lines} }
 
 func (d *delimitedDecoder) parse(block []byte) (int, error) {
 	d.reset(utf8.Valid(block))
-	// Of several faults the first in the file is reported: each column is read
-	// only as far as the earliest so far.
-	failure := d.split(block)
-	rows := len(d.lines)
-	for c, n := range d.root.children {
-		if row, err := d.column(n, d.file.layout.fields[c], rows); err != nil {
-			rows, failure = row, at(int(d.lines[row]), inColumn(n.path, err))
+	for d.start(block); d.more(); {
+		// Of several faults the first in the file is reported: each column is read
+		// only as far as the earliest so far.
+		first := len(d.lines)
+		failure := d.split(gridRows)
+		rows := len(d.lines) - first
+		for c, n := range d.root.children {
+			if row, err := d.column(n, d.file.layout.fields[c], rows); err != nil {
+				rows, failure = row, at(int(d.lines[first+row]), inColumn(n.path, err))
+			}
+		}
+		if failure != nil {
+			return 0, failure
 		}
 	}
-	return d.line, failure
+	return d.line, nil
 }
 
 // column converts one field of the first rows, or returns the row that failed.
@@ -245,27 +260,41 @@ func appendQuick[T int32 | int64](dst []T, quick func([]byte) (int64, bool), dat
 // strings copies a field of every row. The offsets come first, so that no copy
 // waits for the length of the one before.
 func (d *delimitedDecoder) strings(leaf *leafBuffer, field, rows int) {
-	spans, width, from := d.spans, len(d.file.layout.names), d.data
-	leaf.appendPresent(rows)
-	off, size := slices.Grow(leaf.values.Off, rows)[:rows+1], uint32(0)
-	for row := range rows {
-		s := spans[row*width+field]
-		if s.empty() && !d.quoted(s) {
-			leaf.def[row], leaf.hasNulls = 0, true
-		}
-		size += s.hi - s.lo
-		off[row+1] = size
+	if rows == 0 {
+		return
 	}
-	data := slices.Grow(leaf.values.Data, int(size)+stride)[:size+stride]
-	for row := range rows {
-		s, at := spans[row*width+field], int(off[row])
-		if lo := int(s.lo); s.hi-s.lo <= stride && lo+stride <= len(from) {
-			copyStride(data, at, from, lo)
-		} else {
-			copy(data[at:], from[s.lo:s.hi])
+	spans, width, from := d.spans[field:], len(d.file.layout.names), d.data
+	first, moves := len(leaf.def), d.moves[:rows]
+	leaf.appendPresent(rows)
+	off := slices.Grow(leaf.values.Off, rows)[:first+rows+1]
+	size, shortest, longest := measureSpans(moves, off[first:], spans, width)
+	data := slices.Grow(leaf.values.Data, size+stride-len(leaf.values.Data))[:size+stride]
+	if longest <= stride && moves[rows-1].from+stride <= len(from) {
+		copyStrides(data, from, moves)
+	} else {
+		for row, m := range moves {
+			copy(data[m.to:off[first+row+1]], from[m.from:])
 		}
 	}
 	leaf.values.Off, leaf.values.Data = off, data[:size]
+	for row := 0; shortest == 0 && row < rows; row++ {
+		if s := spans[row*width]; s.empty() && !d.quoted(s) {
+			leaf.def[first+row], leaf.hasNulls = 0, true
+		}
+	}
+}
+
+// measureSpans lays one span in every width end to end, from off[0] on.
+func measureSpans(moves []move, off []uint32, spans []span, width int) (end int, shortest, longest uint32) {
+	at, ends := off[0], off[1:][:len(moves)]
+	shortest = math.MaxUint32
+	for row := range moves {
+		s := spans[row*width]
+		size := s.hi - s.lo
+		moves[row], ends[row] = move{int(s.lo), int(at)}, at+size
+		at, shortest, longest = at+size, min(shortest, size), max(longest, size)
+	}
+	return int(at), shortest, longest
 }
 
 // withNullHint points to --null when text is a usual word for a missing value.

@@ -97,10 +97,7 @@ func (e *Encoder) Append(dst []byte, b *column.Batch) (_ []byte, err error) {
 	if err != nil {
 		return dst, err
 	}
-	start := len(dst)
-	dst = slices.Grow(dst, size)
-	e.interleave(dst[start:start+size], w.columns, b.Rows)
-	return dst[:start+size], nil
+	return w.tile.interleave(slices.Grow(dst, size), e.rowLayout, w.columns, b.Rows), nil
 }
 
 // Size returns how many bytes Append would append, for less work.
@@ -117,6 +114,7 @@ type workspace struct {
 	buffers []cellBuffer // by column, then by leaf, then one for the marker
 	nested  assembler
 	dates   dateCache
+	tile    tile
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

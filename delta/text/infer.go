@@ -2,7 +2,6 @@ package text
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -70,9 +69,14 @@ func (s *shape) member(name []byte) (*shape, error) {
 	return m, nil
 }
 
-func (s *shape) merge(other *shape) error {
+// narrowBy takes in other's own values, but not its fields'.
+func (s *shape) narrowBy(other *shape) {
 	s.fits &= other.fits
 	s.whole, s.fraction = max(s.whole, other.whole), max(s.fraction, other.fraction)
+}
+
+func (s *shape) merge(other *shape) error {
+	s.narrowBy(other)
 	for _, theirs := range other.fields {
 		ours, err := s.member([]byte(theirs.known.Name))
 		if err == nil {
@@ -137,7 +141,6 @@ type surveyor struct {
 	*scalars
 	table *schema.Schema
 	infer bool
-	row   *shape
 	json  jsonReader
 }
 
@@ -251,53 +254,5 @@ func (s *surveyor) value(sh *shape, depth int) error {
 	defer func(m mark) { s.mark = m }(s.mark)
 	s.mark = markPoint
 	s.narrow(sh, text, numbers|kindsOf(schema.Bool))
-	return err
-}
-
-type delimitedSurveyor struct {
-	grid
-	*surveyor
-}
-
-func (s *delimitedSurveyor) parse(block []byte) (int, error) {
-	s.row = newRowShape(s.table)
-	if err := s.split(block); err != nil {
-		return 0, err
-	}
-	l := &s.file.layout
-	for c, field := range s.table.Fields {
-		sh, err := s.row.member([]byte(field.Name))
-		if err != nil {
-			return 0, err
-		}
-		if !field.Type.Has(schema.Void) && !field.Type.Has(schema.Struct) {
-			continue
-		}
-		for row, line := range s.lines {
-			text := bytes.TrimSpace(s.text(s.spans[row*len(l.names)+l.fields[c]]))
-			switch {
-			case len(text) == 0:
-			case field.Type.Kind == schema.Void:
-				s.narrow(sh, text, numbers|moments|kindsOf(schema.Bool))
-			default:
-				s.json.ResetBytes(text)
-				if err := s.json.finish(text, s.value(sh, 1)); err != nil {
-					return 0, at(int(line), inColumn(field.Name, err))
-				}
-			}
-		}
-	}
-	return s.line, nil
-}
-
-// inferDelimited replaces each Void in f.Schema by the type that the file shows.
-func (f *File) inferDelimited(ctx context.Context) error {
-	all := newRowShape(f.Schema)
-	err := parseBlocks(ctx, f,
-		func() *delimitedSurveyor {
-			return &delimitedSurveyor{grid{file: f}, newSurveyor(f, f.Schema, f.layout.mark)}
-		},
-		func(s *delimitedSurveyor, _ int64) (bool, error) { return true, all.merge(s.row) })
-	f.Schema = schema.New(all.field().Type.Fields)
 	return err
 }

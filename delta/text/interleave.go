@@ -1,98 +1,145 @@
 package text
 
+import "slices"
+
 // stride is how much is copied at once. Copying past the end of a short cell is
 // cheaper than a call, and the rest of the row overwrites the excess.
 const stride = 16
 
-func copyStride(dst []byte, to int, src []byte, from int) {
-	*(*[stride]byte)(dst[to : to+stride]) = *(*[stride]byte)(src[from : from+stride])
+// A move says where to copy a cell from and to.
+type move struct{ from, to int }
+
+// copyStrides copies a stride for each move, in order. Reading four before writing
+// any matters where the processor holds reads back behind writes, as in most clouds.
+func copyStrides(dst, src []byte, moves []move) {
+	type block = [stride]byte
+	dst, src = slices.Clip(dst), slices.Clip(src)
+	for ; len(moves) >= 4; moves = moves[4:] {
+		a, b := block(src[moves[0].from:moves[0].from+stride]), block(src[moves[1].from:moves[1].from+stride])
+		c, d := block(src[moves[2].from:moves[2].from+stride]), block(src[moves[3].from:moves[3].from+stride])
+		w, x, y, z := moves[0].to, moves[1].to, moves[2].to, moves[3].to
+		*(*block)(dst[w : w+stride]) = a
+		*(*block)(dst[x : x+stride]) = b
+		*(*block)(dst[y : y+stride]) = c
+		*(*block)(dst[z : z+stride]) = d
+	}
+	for _, m := range moves {
+		*(*block)(dst[m.to : m.to+stride]) = block(src[m.from : m.from+stride])
+	}
 }
 
-// tileRows is how many rows are put together at a time, within the processor's cache.
-const tileRows = 128
+const (
+	// tileRows is how many rows are put together at a time, within the processor's cache.
+	tileRows = 64
+	// shortCell is the longest cell that is copied in strides.
+	shortCell = 4 * stride
+)
 
-// interleave writes the rows into out, which is exactly their size. It works a
-// column at a time, so that no copy waits for the length of the one before.
-func (l *rowLayout) interleave(out []byte, columns []cells, rows int) {
-	var places [tileRows]place
-	at := 0
+// A tile puts rows together a column at a time, so that no copy waits for the
+// length of the one before. Its rows lie shortCell apart, which takes any excess.
+type tile struct {
+	text    []byte
+	moves   []move // column by column
+	longest []int  // of each column's cells
+	starts  [tileRows]int
+	sizes   [tileRows]int
+}
+
+// interleave appends the rows.
+func (t *tile) interleave(dst []byte, l *rowLayout, columns []cells, rows int) []byte {
 	for first := 0; first < rows; first += tileRows {
-		tile := places[:min(tileRows, rows-first)]
-		clear(tile)
+		n := min(tileRows, rows-first)
+		t.plan(l, columns, first, n)
+		starts, before := t.starts[:n], l.start
 		for i := range columns {
-			columns[i].measure(tile, first)
+			moves := t.moves[i*n:][:n]
+			placeBefore(t.text, moves, starts, before)
+			columns[i].place(t.text, moves, first, t.longest[i])
+			before = l.after[i]
 		}
-		for i := range tile {
-			end := at + l.fixed + tile[i].end
-			tile[i], at = place{at, end}, end
-		}
-		placeText(out, tile, l.start)
-		for i := range columns {
-			if after := l.after[i]; len(after) == 1 {
-				columns[i].place(out, tile, first, after[0], 1)
-			} else {
-				columns[i].place(out, tile, first, 0, 0)
-				placeText(out, tile, after)
+		for i, start := range starts {
+			dst = append(dst, t.text[start:start+t.sizes[i]]...)
+			for _, c := range before {
+				dst = append(dst, c)
 			}
 		}
 	}
+	return dst
 }
 
-// place is where a row's next cell goes, and where the row ends.
-type place struct{ next, end int }
-
-func placeText(out []byte, tile []place, text []byte) {
-	if len(text) == 0 {
-		return
+// plan finds where n rows start and, from there, their cells.
+func (t *tile) plan(l *rowLayout, columns []cells, first, n int) {
+	t.moves, t.longest = slices.Grow(t.moves[:0], n*len(columns))[:n*len(columns)], t.longest[:0]
+	sizes, before := t.sizes[:n], l.start
+	clear(sizes)
+	for i := range columns {
+		t.longest = append(t.longest, columns[i].measure(t.moves[i*n:][:n], sizes, first, len(before)))
+		before = l.after[i]
 	}
-	for i := range tile {
-		copy(out[tile[i].next:], text)
-		tile[i].next += len(text)
+	end := 0
+	for i, size := range sizes {
+		t.starts[i] = end
+		end += size + shortCell
 	}
+	t.text = slices.Grow(t.text[:0], end)[:end]
 }
 
-// measure adds the length of each cell from first on to its row's end.
-func (c *cells) measure(tile []place, first int) {
+// measure adds a gap and then a cell to each row's size, and returns the longest cell.
+func (c *cells) measure(moves []move, sizes []int, first, gap int) (longest int) {
+	sizes = sizes[:len(moves)]
 	switch off, width := c.off, c.width; {
 	case width > 0:
-		for i := range tile {
-			tile[i].end += width
+		for i, code := range c.codes[first:][:len(moves)] {
+			to := sizes[i] + gap
+			moves[i], sizes[i] = move{int(code) * width, to}, to+width
 		}
+		return width
 	case c.codes != nil:
-		for i, code := range c.codes[first : first+len(tile)] {
-			tile[i].end += int(off[code+1] - off[code])
+		for i, code := range c.codes[first:][:len(moves)] {
+			from, to := int(off[code]), sizes[i]+gap
+			size := int(off[code+1]) - from
+			moves[i], sizes[i], longest = move{from, to}, to+size, max(longest, size)
 		}
 	default:
-		off = off[first : first+len(tile)+1]
-		for i := range tile {
-			tile[i].end += int(off[i+1] - off[i])
+		from := int(off[first])
+		for i, end := range off[first+1:][:len(moves)] {
+			size, to := int(end)-from, sizes[i]+gap
+			moves[i], sizes[i], longest = move{from, to}, to+size, max(longest, size)
+			from = int(end)
+		}
+	}
+	return longest
+}
+
+// placeBefore makes moves count from the tile's start, and writes text ahead of each.
+func placeBefore(out []byte, moves []move, starts []int, text []byte) {
+	for i, start := range starts[:len(moves)] {
+		moves[i].to += start
+	}
+	if len(text) == 1 {
+		separator := text[0]
+		for ; len(moves) >= 4; moves = moves[4:] {
+			w, x, y, z := moves[0].to, moves[1].to, moves[2].to, moves[3].to
+			out[w-1], out[x-1], out[y-1], out[z-1] = separator, separator, separator, separator
+		}
+	}
+	if len(text) > 0 {
+		for _, m := range moves {
+			copy(out[m.to-len(text):], text)
 		}
 	}
 }
 
-// place copies each cell from first on to its row, and then the separator if gap is 1.
-func (c *cells) place(out []byte, tile []place, first int, separator byte, gap int) {
-	off, data, codes, width := c.off, c.data, c.codes, c.width
-	for i := range tile {
-		slot := first + i
-		if codes != nil {
-			slot = int(codes[slot])
+// place copies each cell from first on to its row.
+func (c *cells) place(out []byte, moves []move, first, longest int) {
+	// Without codes the last cell is the furthest; a dictionary's have shortCell to spare.
+	if longest > shortCell || c.codes == nil && moves[len(moves)-1].from+shortCell > len(c.data) {
+		for i, m := range moves {
+			copy(out[m.to:], c.text(first+i))
 		}
-		lo, hi, row := slot*width, (slot+1)*width, tile[i]
-		if width == 0 {
-			lo, hi = int(off[slot]), int(off[slot+1])
-		}
-		end := row.next + hi - lo
-		switch n := hi - lo; {
-		case n <= stride && lo+stride <= len(data) && row.next+stride <= row.end:
-			copyStride(out, row.next, data, lo)
-		case n >= stride && n <= 2*stride:
-			copyStride(out, row.next, data, lo)
-			copyStride(out, end-stride, data, hi-stride)
-		default:
-			copy(out[row.next:end], data[lo:hi])
-		}
-		out[end] = separator // with no gap, what follows the cell overwrites it
-		tile[i].next = end + gap
+		return
+	}
+	for done := 0; done < longest; done += stride {
+		copyStrides(out[done:], c.data[done:], moves)
 	}
 }

@@ -26,11 +26,16 @@ func (f *File) openJSONL(ctx context.Context, table *schema.Schema) error {
 	return err
 }
 
-type jsonlSurveyor struct{ *surveyor }
+type jsonlSurveyor struct {
+	*surveyor
+	row *shape
+}
 
 func (s *jsonlSurveyor) parse(block []byte) (int, error) {
 	s.row = newRowShape(s.table)
-	return eachObject(block, &s.json, func(int) error { return s.object(s.row, 0) })
+	return eachLine(block, func(text []byte, _ int) error {
+		return s.json.object(text, func() error { return s.object(s.row, 0) })
+	})
 }
 
 // jsonlDecoder turns blocks of JSON Lines into batches.
@@ -44,22 +49,35 @@ func (d *jsonlDecoder) chunk() Chunk { return Chunk{Batch: d.batch(len(d.lines))
 func (d *jsonlDecoder) parse(block []byte) (int, error) {
 	d.reset(utf8.Valid(block))
 	d.lines = d.lines[:0]
-	return eachObject(block, &d.json, func(line int) error {
+	quick := mostlyFlat(d.root)
+	return eachLine(block, func(text []byte, line int) error {
 		d.lines = append(d.lines, int32(line))
-		return d.structValue(d.root, 0)
+		if quick && d.quickRow(text) {
+			return nil
+		}
+		err := d.json.object(text, func() error { return d.structValue(d.root, 0) })
+		if quick && err == nil { // quickRow has left part of a row
+			return reject("%.60q is not valid JSON", text)
+		}
+		return err
 	})
 }
 
-// eachObject points r at each line that isn't blank, and has read consume it.
-func eachObject(block []byte, r *jsonReader, read func(line int) error) (lines int, err error) {
+// object points r at a line, and has read consume it.
+func (r *jsonReader) object(line []byte, read func() error) error {
+	if r.ResetBytes(line); r.Next() != jx.Object {
+		return errNotObject(line)
+	}
+	return r.finish(line, read())
+}
+
+// eachLine calls read with each line that isn't blank.
+func eachLine(block []byte, read func(text []byte, line int) error) (lines int, err error) {
 	for chunk := range bytes.Lines(block) {
 		chunk = bytes.TrimSuffix(bytes.TrimSuffix(chunk, []byte("\n")), []byte("\r"))
 		for text := range bytes.SplitSeq(chunk, []byte("\r")) {
 			if text = bytes.TrimSpace(text); len(text) > 0 {
-				if r.ResetBytes(text); r.Next() != jx.Object {
-					return lines, at(lines, errNotObject(text))
-				}
-				if err := r.finish(text, read(lines)); err != nil {
+				if err := read(text, lines); err != nil {
 					return lines, at(lines, err)
 				}
 			}

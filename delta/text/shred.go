@@ -27,14 +27,12 @@ func (l *leafBuffer) appendLevels(def, rep uint8) {
 	}
 }
 
-// appendPresent adds the levels of n values of a top-level column.
+// appendPresent adds the levels of up to gridRows values of a top-level column.
 func (l *leafBuffer) appendPresent(n int) {
-	def := slices.Grow(l.def, n)
-	for range n {
-		def = append(def, 1)
-	}
-	l.def = def
+	l.def = append(l.def, present[:n]...)
 }
+
+var present = bytes.Repeat([]byte{1}, gridRows)
 
 func (l *leafBuffer) appendFixed(value int64, rep uint8) {
 	l.appendLevels(l.MaxDef, rep)
