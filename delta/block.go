@@ -20,6 +20,7 @@ import (
 type block struct {
 	bytes []byte
 	shelf *shelf // nil on the heap
+	at    int    // in the shelf
 }
 
 const (
@@ -43,30 +44,27 @@ var openShelf struct {
 // newBlock copies data. Without room in the temporary directory, the heap serves.
 func newBlock(data []byte) block {
 	if len(data) >= smallBlock {
-		if s, at, file := reserveShelf(len(data)); s != nil {
-			if _, err := file.WriteAt(data, int64(at)); err == nil {
-				return block{s.mapped[at : at+len(data)], s}
+		if s, at := reserveShelf(len(data)); s != nil {
+			if _, err := s.file.WriteAt(data, int64(at)); err == nil {
+				return block{s.mapped[at : at+len(data)], s, at}
 			}
 		}
 	}
 	return block{bytes: bytes.Clone(data)}
 }
 
-func reserveShelf(size int) (s *shelf, at int, file *os.File) {
+func reserveShelf(size int) (s *shelf, at int) {
 	openShelf.Lock()
 	defer openShelf.Unlock()
 	if s = openShelf.shelf; s == nil || s.used+size > len(s.mapped) {
-		if s != nil {
-			s.file = nil
-		}
 		if s = newShelf(max(size, shelfSize)); s == nil {
 			openShelf.shelf = nil
-			return nil, 0, nil
+			return nil, 0
 		}
 		openShelf.shelf = s
 	}
 	s.used += size
-	return s, s.used - size, s.file
+	return s, s.used - size
 }
 
 func newShelf(size int) *shelf {
@@ -89,6 +87,18 @@ func (b *block) text(start, end int) string {
 	text := string(b.bytes[start:end])
 	runtime.KeepAlive(b)
 	return text
+}
+
+// fetch is text for a caller that jumps about. It takes a system call, where
+// text would bring the whole block into the process's memory.
+func (b *block) fetch(start, end int) string {
+	if b.shelf != nil {
+		text := make([]byte, end-start)
+		if _, err := b.shelf.file.ReadAt(text, int64(b.at+start)); err == nil {
+			return string(text)
+		}
+	}
+	return b.text(start, end)
 }
 
 // rest tells the kernel that the block, having been read, won't be needed soon.

@@ -12,9 +12,12 @@ import (
 
 // A detail is the part of an add action that a segment leaves out.
 type detail struct {
-	stats string
-	rare  *rare
+	in         *block // has the statistics
+	start, end int
+	rare       *rare
 }
+
+func (d detail) stats() string { return d.in.text(d.start, d.end) }
 
 // details are those of the rows of one commit or row group, in pages of detailRows.
 type details []detailPage
@@ -42,7 +45,7 @@ func (d details) at(row int32, hash uint32) (detail, bool) {
 	if i > 0 {
 		start = page.rows[i-1].end
 	}
-	return detail{page.stats.text(start, page.rows[i].end), sparseAt(page.rare, i)}, true
+	return detail{&page.stats, start, page.rows[i].end, sparseAt(page.rare, i)}, true
 }
 
 type detailBuilder struct {
@@ -189,7 +192,7 @@ func (s *Snapshot) Add(ctx context.Context, f File) (Add, error) {
 		return Add{}, err
 	}
 	values, err := decodePartitionValues([]byte(f.segment.runs[f.segment.runOf(f.row)].values))
-	add := Add{Path: f.URI, PartitionValues: orEmpty(values), Size: f.Size, ModificationTime: f.ModTime, Stats: d.stats, DeletionVector: f.DV}
+	add := Add{Path: f.URI, PartitionValues: orEmpty(values), Size: f.Size, ModificationTime: f.ModTime, Stats: d.stats(), DeletionVector: f.DV}
 	if r := d.rare; r != nil {
 		add.Tags, add.BaseRowID, add.DefaultRowCommitVersion, add.ClusteringProvider = r.tags, r.baseRowID, r.commitVersion, r.clusteringProvider
 	}

@@ -85,11 +85,21 @@ func (n *statsTree) visit(d *jx.Decoder, use func(*jx.Decoder, *schema.Leaf) err
 
 // Stats returns a file's statistics. Those that are absent or damaged are unknown.
 func (s *Snapshot) Stats(ctx context.Context, f File) (FileStats, error) {
+	return s.statsOf(ctx, f, (*block).text, true)
+}
+
+// Counts is Stats without the bounds of stored columns, which cost most of the time.
+// It suits a caller that takes files in any order.
+func (s *Snapshot) Counts(ctx context.Context, f File) (FileStats, error) {
+	return s.statsOf(ctx, f, (*block).fetch, false)
+}
+
+func (s *Snapshot) statsOf(ctx context.Context, f File, read func(b *block, start, end int) string, bounds bool) (FileStats, error) {
 	d, err := s.detail(ctx, f)
 	if err != nil {
 		return FileStats{}, err
 	}
-	stats := s.parseStats(d.stats, f.DV != nil)
+	stats := s.parseStats(read(d.in, d.start, d.end), f.DV != nil, bounds)
 	for i, value := range f.Partition.Values {
 		exact := column.Stats{Min: value, Max: value}
 		if kind := s.PartitionSchema.Fields[i].Type.Kind; value.Null {
@@ -106,7 +116,10 @@ func (s *Snapshot) Stats(ctx context.Context, f File) (FileStats, error) {
 // Rows returns FileStats.Rows without parsing the rest.
 func (s *Snapshot) Rows(ctx context.Context, f File) (int64, error) {
 	d, err := s.detail(ctx, f)
-	return NumRecords(d.stats), err
+	if err != nil {
+		return -1, err
+	}
+	return NumRecords(d.stats()), nil
 }
 
 // NumRecords returns the row count in an action's statistics, or -1.
@@ -141,9 +154,12 @@ func (d *Definition) unknownStats() FileStats {
 	return stats
 }
 
-func (d *Definition) parseStats(text string, hasDV bool) FileStats {
+func (d *Definition) parseStats(text string, hasDV, bounds bool) FileStats {
 	stats, loose := d.unknownStats(), hasDV
 	err := jx.DecodeStr(text).ObjBytes(func(j *jx.Decoder, key []byte) (err error) {
+		if !bounds && (string(key) == "minValues" || string(key) == "maxValues") {
+			return j.Skip()
+		}
 		switch string(key) {
 		case "numRecords":
 			stats.Rows, err = decodeCount(j)

@@ -23,11 +23,28 @@ type File struct {
 	size atomic.Int64
 	// ahead is set from when a look-ahead takes the file on until a caller reaches it.
 	ahead atomic.Bool
+	// facts has a bit for each fact that has been learnt.
+	facts atomic.Uint32
 	// announced and opened are the tours in which that last happened. See tour.mu.
 	announced, opened uint32
 	// plan spares a reader that opens the file repeatedly from deriving it each time.
 	plan atomic.Pointer[weak.Pointer[plan]]
 }
+
+// A fact about a file stays true once it has been learnt.
+type fact uint32
+
+const (
+	everyColumn      fact = 1 << iota // statistics show a value in each column
+	someColumnUnseen                  // they don't
+	sizeForgotten                     // the cache was asked for the size, in vain
+	storedTrue                        // the footer showed that no correction is due
+)
+
+func (f *File) learn(x fact) { f.facts.Or(uint32(x)) }
+
+// knows reports whether any of the facts has been learnt.
+func (f *File) knows(x fact) bool { return fact(f.facts.Load())&x != 0 }
 
 // ID changes whenever the file's bytes would. Files of different trees that have
 // the same ID have the same bytes.
@@ -51,6 +68,9 @@ func (f *File) ModTime() time.Time {
 func (f *File) Open(ctx context.Context) (Content, error) {
 	f.keepAhead(ctx)
 	f.tree.tour.visit(ctx, f)
+	if f.sweepable() && f.unchecked() {
+		f.awaited(ctx, (*File).unchecked)
+	}
 	p, err := f.derive(ctx)
 	if err != nil {
 		return nil, err
@@ -58,9 +78,15 @@ func (f *File) Open(ctx context.Context) (Content, error) {
 	return p.openPinned(ctx)
 }
 
+// unchecked reports whether the file's size is yet to be taken from its footer or the cache.
+func (f *File) unchecked() bool { return f.size.Load() == 0 }
+
 // derive works out the file's extents, and remembers its size.
 func (f *File) derive(ctx context.Context) (_ *plan, err error) {
 	defer fault.Recover(&err, "a data file")
+	if f.knows(storedTrue) {
+		return f.asStored(), nil
+	}
 	if kept := f.plan.Load(); kept != nil {
 		if p := kept.Value(); p != nil {
 			return p, nil
@@ -76,30 +102,34 @@ func (f *File) derive(ctx context.Context) (_ *plan, err error) {
 		return nil, err
 	}
 	f.learnSize(ctx, p.size)
+	if p.whole {
+		f.learn(storedTrue)
+		return p, nil
+	}
 	kept := weak.Make(p)
 	f.plan.Store(&kept)
 	return p, nil
 }
 
+// asStored plans a file that needs no correction.
+func (f *File) asStored() *plan {
+	p := &plan{splicer: &splicer{view: f.tree.view}, files: []view.File{f.stored}, whole: true}
+	p.add(extent{kind: storedBytes, length: f.stored.Size})
+	return p
+}
+
 // correct plans the least change that makes a stored file true.
 func (f *File) correct(ctx context.Context, r *view.Reader) (*plan, error) {
-	t, x := f.tree, f.tree.index()
-	storedSize := r.Source.Size()
-	p := &plan{files: []view.File{f.stored}}
+	t := f.tree
 	whole, err := f.isTrue(ctx, r)
 	if err != nil {
 		return nil, t.view.Explain(f.stored, err)
 	}
 	if whole {
-		p.splicer = &splicer{view: t.view}
-		p.add(extent{kind: storedBytes, length: storedSize})
-		p.whole = true
-		return p, nil
+		return f.asStored(), nil
 	}
-
-	layout := newLayoutVote(t.view, x.served, x.leaves)
-	layout.count(r)
-	if p.splicer, err = newSplicer(t.view, x.served, x.leaves, layout.elements(), t.cache); err != nil {
+	p := &plan{files: []view.File{f.stored}}
+	if p.splicer, err = t.splicerFor(r); err != nil {
 		return nil, err
 	}
 	out := p.start()
@@ -114,7 +144,7 @@ func (f *File) correct(ctx context.Context, r *view.Reader) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if gap := storedSize - p.size - int64(len(footer)); pad && gap > 0 {
+	if gap := f.stored.Size - p.size - int64(len(footer)); pad && gap > 0 {
 		p.add(extent{kind: zeroBytes, length: gap})
 	}
 	p.add(literal(footer))
@@ -127,8 +157,8 @@ func (f *File) isTrue(ctx context.Context, r *view.Reader) (bool, error) {
 	if f.stored.Masked() || x.inlined || !unmapped(x.served, t.view.Snapshot.Mapping) {
 		return false, nil
 	}
-	if r.Binding.Exact() {
-		return true, nil
+	if r.Binding.Exact() || !r.Binding.ExactButForCalendar() {
+		return r.Binding.Exact(), nil
 	}
 	// A file in Spark's legacy calendar is true if it has no ancient time. That
 	// takes a scan of its timestamps, so the answer is kept.

@@ -122,3 +122,33 @@ func commonest(types map[string]*typeTally) format.SchemaElement {
 	best := slices.MaxFunc(slices.Sorted(maps.Keys(types)), func(a, b string) int { return cmp.Compare(types[a].rows, types[b].rows) })
 	return types[best].element
 }
+
+// splicers are those of the stored schemas that a Tree has lately met.
+type splicers struct {
+	mu     sync.Mutex
+	recent map[pq.SchemaID]*splicer
+}
+
+const maxSplicers = 16
+
+// splicerFor returns the splicer that keeps the most of one file's chunks.
+func (t *Tree) splicerFor(r *view.Reader) (*splicer, error) {
+	all, id := &t.splicers, r.File.SchemaID()
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if s := all.recent[id]; s != nil {
+		return s, nil
+	}
+	x := t.index()
+	vote := newLayoutVote(t.view, x.served, x.leaves)
+	vote.count(r)
+	s, err := newSplicer(t.view, x.served, x.leaves, vote.elements(), t.cache)
+	if err != nil {
+		return nil, err
+	}
+	if all.recent == nil || len(all.recent) == maxSplicers {
+		all.recent = map[pq.SchemaID]*splicer{}
+	}
+	all.recent[id] = s
+	return s, nil
+}

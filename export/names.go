@@ -29,7 +29,7 @@ const (
 // slashes. Other text stays as it is, because Spark decodes each
 // escape as a character of its own.
 func escape(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, unsafeInName) {
+	if plain(text) {
 		return text
 	}
 	var b strings.Builder
@@ -43,6 +43,16 @@ func escape(text string) string {
 		text = text[n:]
 	}
 	return b.String()
+}
+
+// plain reports whether text is ASCII that needs no escapes, as nearly every name is.
+func plain(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c >= utf8.RuneSelf || unsafeInName(rune(c)) {
+			return false
+		}
+	}
+	return true
 }
 
 func unsafeInName(r rune) bool { return r < ' ' || r == 0x7f || r == '/' || r == '\\' }
@@ -98,16 +108,26 @@ func fileNames(files []view.File, variant string) []string {
 			}
 			uses[name]++
 		}
-		names[i] = name + extension
+		names[i] = withExtension(name, string(files[i].URI))
 	}
 	return names
+}
+
+// withExtension shares the bytes of uri if that ends in the same name.
+func withExtension(name, uri string) string {
+	if rest, ok := strings.CutSuffix(uri, extension); ok && strings.HasSuffix(rest, name) {
+		return uri[len(rest)-len(name):]
+	}
+	return name + extension
 }
 
 // stem returns the base name of a stored file, made safe, without its extension.
 func stem(uri string) string {
 	base := uri[strings.LastIndexByte(uri, '/')+1:]
-	if decoded, err := url.PathUnescape(base); err == nil {
-		base = decoded
+	if strings.Contains(base, "%") {
+		if decoded, err := url.PathUnescape(base); err == nil {
+			base = decoded
+		}
 	}
 	name := visible(escape(strings.TrimSuffix(base, extension)))
 	if name == "" {

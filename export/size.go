@@ -6,21 +6,10 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"deltafs/delta"
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
-)
-
-const (
-	// footersAhead is how many footers are read at once for a caller that asks
-	// for one size after another.
-	footersAhead = 32
-	// maskedAhead is how far ahead files are taken on if their sizes cost an
-	// encoding. It keeps the cores busy while the caller reads the file before.
-	maskedAhead  = 2
-	aheadTimeout = time.Minute
 )
 
 // distrusted holds the ids of tables whose statistics have hidden a correction.
@@ -31,10 +20,8 @@ var distrusted sync.Map
 type sizer struct {
 	// asked is set by the first call of Size. Until then nobody wants sizes, and
 	// listing costs nothing more than names.
-	asked   atomic.Bool
-	recall  sync.Once
-	footers atomic.Int64 // read on behalf of callers
-	ahead   atomic.Int64 // being read in the background
+	asked  atomic.Bool
+	recall sync.Once
 }
 
 // KnownSize returns the exact size if that takes no reading of the table.
@@ -61,9 +48,7 @@ func (f *File) Size(ctx context.Context) (int64, error) {
 	if ok || err != nil {
 		return size, err
 	}
-	if f.tree.sizer.footers.Add(1) > 1 {
-		f.lookAhead(ctx)
-	}
+	f.awaited(ctx, (*File).unsized)
 	p, err := f.derive(ctx)
 	if errors.Is(err, fault.Vacuumed) || errors.Is(err, fault.Denied) {
 		return f.stored.Size, nil
@@ -123,8 +108,11 @@ func (t *Tree) distrustKey() string { return "distrust/" + t.view.Snapshot.Metad
 // hasEveryColumn reports whether statistics show a value in each of the file's
 // columns. A column that is all null may have been added since it was written.
 func (f *File) hasEveryColumn(ctx context.Context) (bool, error) {
+	if f.knows(everyColumn | someColumnUnseen) {
+		return f.knows(everyColumn), nil
+	}
 	t := f.tree
-	stats, err := t.view.Snapshot.Stats(ctx, f.stored.File)
+	stats, err := t.view.Snapshot.Counts(ctx, f.stored.File)
 	if errors.Is(err, fault.Corrupt) {
 		return false, nil // The footer can still tell.
 	}
@@ -134,17 +122,23 @@ func (f *File) hasEveryColumn(ctx context.Context) (bool, error) {
 	for _, leaf := range t.index().leaves {
 		nulls := stats.Leaves[leaf].Nulls
 		if (nulls < 0 || nulls >= stats.Rows) && t.view.Schema.Leaves[leaf].Type.Kind != schema.Void {
+			f.learn(someColumnUnseen)
 			return false, nil
 		}
 	}
+	f.learn(everyColumn)
 	return true, nil
 }
 
 func (f *File) sizeKey() string { return "size/" + f.ID() }
 
 func (f *File) rememberedSize() (int64, bool) {
-	data, ok := f.tree.cache.Lookup(f.sizeKey())
+	if f.knows(sizeForgotten) {
+		return 0, false
+	}
+	data, ok := f.tree.cache.Recall(f.sizeKey())
 	if !ok || len(data) != 8 {
+		f.learn(sizeForgotten)
 		return 0, false
 	}
 	size := int64(binary.LittleEndian.Uint64(data))
@@ -167,35 +161,5 @@ func (f *File) learnSize(ctx context.Context, size int64) {
 			t.cache.Put(t.distrustKey(), []byte{1})
 		}
 	}
-	t.cache.Put(f.sizeKey(), binary.LittleEndian.AppendUint64(nil, uint64(size)))
-}
-
-// keepAhead looks further if a caller has reached a file that a look-ahead took on.
-func (f *File) keepAhead(ctx context.Context) {
-	if f.ahead.Swap(false) {
-		f.lookAhead(ctx)
-	}
-}
-
-// lookAhead starts finding the sizes of the files after f.
-func (f *File) lookAhead(ctx context.Context) {
-	s := &f.tree.sizer
-	for i, next := range f.Following(footersAhead) {
-		if s.ahead.Load() >= footersAhead {
-			return
-		}
-		if next.stored.Masked() && i >= maskedAhead || next.size.Load() > 0 || next.ahead.Load() {
-			continue
-		}
-		if _, known := next.KnownSize(); known || next.ahead.Swap(true) {
-			continue
-		}
-		s.ahead.Add(1)
-		go func() {
-			defer s.ahead.Add(-1)
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), aheadTimeout)
-			defer cancel()
-			_, _ = next.derive(ctx) // A failure is reported when that size is asked for.
-		}()
-	}
+	t.cache.Note(f.sizeKey(), binary.LittleEndian.AppendUint64(nil, uint64(size)))
 }

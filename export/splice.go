@@ -29,10 +29,10 @@ const encodeAhead = 64 << 20
 // stored chunk is used as it is if all its rows are wanted and it fits the
 // layout. Any other is encoded anew.
 type splicer struct {
-	view     *view.View
-	cache    *cache.Cache
-	elements []format.SchemaElement
-	columns  []splicedColumn
+	view    *view.View
+	cache   *cache.Cache
+	footers *pq.FooterEncoder
+	columns []splicedColumn
 	// streaming hands on the bytes of every new chunk, and doesn't cache them.
 	streaming bool
 }
@@ -67,7 +67,10 @@ func newSplicer(v *view.View, served *schema.Schema, leaves []int, elements []fo
 		fmt.Fprintf(h, "%q %v %s\n", elements[i].Name, elements[i].RepetitionType.V, typeName(&elements[i]))
 	}
 	key := hex.EncodeToString(h.Sum(nil)[:16])
-	s := &splicer{view: v, cache: c, elements: elements}
+	s := &splicer{view: v, cache: c}
+	if s.footers, err = pq.NewFooterEncoder(elements); err != nil {
+		return nil, err
+	}
 	for i, layout := range layouts {
 		if layout != nil {
 			s.columns = append(s.columns, splicedColumn{v.Schema.Leaves[leaves[i]], layout, fmt.Sprint(key, "/", i)})
@@ -130,22 +133,36 @@ func (o *output) addFiles(ctx context.Context, first int, files []view.File, rea
 // examine works out in parallel what decides which chunks can be copied: masks,
 // and whether times in a legacy calendar need converting. Readers keep both.
 func (o *output) examine(ctx context.Context, files []view.File, readers []*view.Reader) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
+	var work jobs
 	for i, r := range readers {
 		if !files[i].Masked() {
-			group.Go(func() (err error) {
+			work = append(work, func(ctx context.Context) (err error) {
 				defer fault.Recover(&err, "a timestamp column")
 				return o.view.Explain(files[i], r.Binding.CheckCalendar(ctx))
 			})
 			continue
 		}
 		for g := range r.File.RowGroups() {
-			group.Go(func() error {
+			work = append(work, func(ctx context.Context) error {
 				_, err := r.Count(ctx, g)
 				return err
 			})
 		}
+	}
+	return work.run(ctx)
+}
+
+// jobs are pieces of work that keep a core busy.
+type jobs []func(context.Context) error
+
+func (all jobs) run(ctx context.Context) error {
+	if len(all) == 1 { // for a small file, a goroutine costs more than its job
+		return all[0](ctx)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, job := range all {
+		group.Go(func() error { return job(ctx) })
 	}
 	return group.Wait()
 }
@@ -167,17 +184,16 @@ func (o *output) choose(r *view.Reader, file, g int, rows int64) []part {
 // flush encodes the new chunks of some row groups in parallel, and then emits
 // all their chunks in order.
 func (o *output) flush(ctx context.Context, pending []pendingGroup, first int, files []view.File) error {
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
+	var work jobs
 	for _, g := range pending {
 		key := files[g.parts[0].file-first].Key()
 		for _, p := range g.parts {
 			if p.encoded != nil {
-				group.Go(func() error { return o.derive(running, p, key) })
+				work = append(work, func(ctx context.Context) error { return o.derive(ctx, p, key) })
 			}
 		}
 	}
-	if err := group.Wait(); err != nil {
+	if err := work.run(ctx); err != nil {
 		return err
 	}
 	for _, g := range pending {
@@ -200,4 +216,4 @@ func (o *output) flush(ctx context.Context, pending []pendingGroup, first int, f
 	return nil
 }
 
-func (o *output) footer() ([]byte, error) { return pq.Footer(pq.Metadata(o.elements, o.groups)) }
+func (o *output) footer() ([]byte, error) { return o.footers.Footer(o.groups) }

@@ -28,11 +28,13 @@ import (
 // A partition column with a value that no directory name can spell has no
 // directories: every file holds it as an ordinary column instead.
 type Tree struct {
-	view  *view.View
-	cache *cache.Cache
-	index func() *index
-	sizer sizer
-	tour  tour
+	view     *view.View
+	cache    *cache.Cache
+	index    func() *index
+	sizer    sizer
+	lookout  lookout
+	splicers splicers
+	tour     tour
 }
 
 // Entry is a name in a directory.
@@ -114,7 +116,11 @@ func (t *Tree) entries(d *directory) []Entry {
 	d.list.Do(func() {
 		var stored []view.File
 		for _, p := range d.partitions {
-			stored = append(stored, t.view.FilesIn(p)...)
+			if files := t.view.FilesIn(p); stored == nil {
+				stored = files
+			} else {
+				stored = append(stored, files...)
+			}
 		}
 		files := make([]File, len(stored))
 		d.entries = slices.Grow(d.entries, len(stored))

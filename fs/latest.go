@@ -3,6 +3,7 @@ package fs
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"path"
 	"syscall"
 	"time"
@@ -141,7 +142,7 @@ func (d *latestDir) entryOf(v *loaded, e export.Entry) entry {
 		return entry{dir: &latestDir{d.table, path.Join(d.path, e.Name)}, ttl: ttl, attrs: &attrs{modTime: v.committed}}
 	}
 	id := e.File.ID()
-	return entry{file: &latestData{d, v.head, e.Name, id}, identity: id, ttl: ttl, attrs: knownAttrs(e.File)}
+	return entry{file: &latestData{d, v.head, e.Name, digestOf(id)}, identity: id, ttl: ttl, attrs: knownAttrs(e.File)}
 }
 
 // latestData is a Parquet file under @latest.
@@ -149,14 +150,21 @@ type latestData struct {
 	dir  *latestDir
 	seen head // a version that has it
 	name string
-	id   string
+	id   digest
+}
+
+// digest stands for a file's ID, which is too long to keep with every inode.
+type digest [2]uint64
+
+func digestOf(id string) digest {
+	return digest{maphash.String(inodeSeeds[0], id), maphash.String(inodeSeeds[1], id)}
 }
 
 // resolve also reports whether the name means another file to the caller.
 func (f *latestData) resolve(ctx context.Context) (file *export.File, replaced bool, err error) {
 	// The caller's version is at hand; the one it was first seen in may be long gone.
 	_, found, err := f.dir.find(ctx, f.name)
-	if err == nil && found.File != nil && found.File.ID() == f.id {
+	if err == nil && found.File != nil && digestOf(found.File.ID()) == f.id {
 		return found.File, false, nil
 	}
 	replaced = err == nil

@@ -23,22 +23,25 @@ var thrift struct {
 // garbage is collected eagerly until done is called. GOGC overrides it.
 func thrifty(progress func(done, total int64)) (wrapped func(done, total int64), done func()) {
 	var once sync.Once
-	joined := false
+	stop := func() {}
 	wrapped = func(done, total int64) {
 		if total >= thriftyBytes {
-			once.Do(func() {
-				if joined = os.Getenv("GOGC") == ""; joined {
-					addThriftyUser(1)
-				}
-			})
+			once.Do(func() { stop = collectEagerly() })
 		}
 		progress(done, total)
 	}
 	return wrapped, func() {
-		if once.Do(func() {}); joined {
-			addThriftyUser(-1)
-		}
+		once.Do(func() {})
+		stop()
 	}
+}
+
+func collectEagerly() (stop func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	addThriftyUser(1)
+	return func() { addThriftyUser(-1) }
 }
 
 func addThriftyUser(n int) {

@@ -33,8 +33,6 @@ type Binding struct {
 type LeafSource struct {
 	// Stored is the file's leaf, or -1 if it has none.
 	Stored int
-	// Canonical chunks can be copied as they are under the schema from Elements.
-	Canonical bool
 	// SameType means that any reader takes the stored values for the wanted type.
 	SameType bool
 }
@@ -74,13 +72,16 @@ func (b *Binding) Exact() bool {
 	return b.exact && !slices.ContainsFunc(b.leaves, func(p leafPlan) bool { return p.legacy })
 }
 
+// ExactButForCalendar reports whether Exact holds, or may after CheckCalendar.
+func (b *Binding) ExactButForCalendar() bool { return b.exact }
+
 // Leaf describes the source of a wanted leaf.
 func (b *Binding) Leaf(i int) LeafSource {
 	p := &b.leaves[i]
 	if p.stored == nil {
 		return LeafSource{Stored: -1}
 	}
-	return LeafSource{Stored: p.stored.leaf, Canonical: b.Copyable(i, canonicalLayout(p.leaf)), SameType: p.sameType && !p.legacy}
+	return LeafSource{Stored: p.stored.leaf, SameType: p.sameType && !p.legacy}
 }
 
 // misfit is the kind of error for stored data that isn't what was asked for.

@@ -20,6 +20,7 @@ const (
 
 // ParseFooter decodes what ReadFooter or Footer returned, which the result goes
 // on referring to. Page indexes, Bloom filters and size statistics are left out.
+// Its Schema may be shared with other results, and must not be changed.
 func ParseFooter(footer []byte) (meta *format.FileMetaData, err error) {
 	defer fault.Recover(&err, "the Parquet footer")
 	p := footerParser{thriftReader: thriftReader{data: footer[:len(footer)-trailerSize], kind: thrift.STRUCT}}
@@ -52,15 +53,7 @@ func (p *footerParser) file() *format.FileMetaData {
 		case 1:
 			meta.Version = p.int32()
 		case 2:
-			n := p.list(3)
-			if n > MaxColumns {
-				p.refuse(fault.New(fault.TooLarge, "the Parquet schema has %d fields; the limit is %d", n, MaxColumns))
-				continue
-			}
-			meta.Schema = make([]format.SchemaElement, n)
-			for i := range meta.Schema {
-				p.unmarshal(&meta.Schema[i])
-			}
+			meta.Schema = p.schema()
 		case 3:
 			meta.NumRows = p.int64()
 		case 4:

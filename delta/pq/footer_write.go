@@ -65,16 +65,18 @@ const encodedDictionary = -1
 // Footer encodes the end of a file: its metadata, their length and Magic. It
 // writes the fields that ParseFooter reads.
 func Footer(meta *format.FileMetaData) ([]byte, error) {
-	var w thriftWriter
+	e, err := NewFooterEncoder(meta.Schema)
+	if err != nil {
+		return nil, err
+	}
+	return e.encode(meta)
+}
+
+func (e *FooterEncoder) encode(meta *format.FileMetaData) ([]byte, error) {
+	w := thriftWriter{data: make([]byte, 0, 4*len(e.schema.thrift))}
 	w.int32(1, meta.Version)
 	w.list(2, thrift.STRUCT, len(meta.Schema))
-	for i := range meta.Schema {
-		element, err := thrift.Marshal(new(thrift.CompactProtocol), &meta.Schema[i])
-		if err != nil {
-			return nil, err
-		}
-		w.data = append(w.data, element...)
-	}
+	w.data = append(w.data, e.schema.thrift...)
 	w.int64(3, meta.NumRows)
 	w.list(4, thrift.STRUCT, len(meta.RowGroups))
 	for i := range meta.RowGroups {

@@ -36,6 +36,7 @@ func file(t testing.TB, ddl string, rows ...[]any) []byte {
 func refoot(t testing.TB, data []byte, edit func(*format.FileMetaData)) []byte {
 	t.Helper()
 	f := must(Open(t.Context(), Bytes(data)))
+	f.Meta.Schema = slices.Clone(f.Meta.Schema)
 	edit(f.Meta)
 	return slices.Concat(data[:f.FooterOffset], must(Footer(f.Meta)))
 }
@@ -197,7 +198,7 @@ func TestOtherLayoutsAreWrittenAndReadBack(t *testing.T) {
 	b := bind(t, data, s)
 	sameRows(t, rows, rowsOf(t, b))
 	for i, layout := range must(Layouts(b.Elements(), s)) {
-		if source := b.Leaf(i); !b.Copyable(i, layout) || source.Canonical || !source.SameType {
+		if source := b.Leaf(i); !b.Copyable(i, layout) || b.Copyable(i, canonicalLayout(s.Leaves[i])) || !source.SameType {
 			t.Errorf("leaf %d: %+v", i, source)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -112,13 +113,22 @@ func (v *View) Partitions() []*delta.Partition {
 // FilesIn lists one partition's files in the order of their paths, so that the
 // order doesn't depend on which checkpoint the snapshot was built from.
 func (v *View) FilesIn(p *delta.Partition) []File {
-	var files []File
 	if v.chosen != nil {
-		files = slices.Clone(v.chosen.files[p])
-	} else {
-		files = whole(v.Snapshot.FilesIn(p))
+		files := slices.Clone(v.chosen.files[p])
+		slices.SortStableFunc(files, byPath)
+		return files
 	}
-	slices.SortStableFunc(files, byPath)
+	// Sorting positions spares moving whole files about.
+	live := v.Snapshot.FilesIn(p)
+	order := make([]int, len(live))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(strings.Compare(string(live[a].URI), string(live[b].URI)), a-b) })
+	files := make([]File, len(live))
+	for i, from := range order {
+		files[i].File = live[from]
+	}
 	return files
 }
 

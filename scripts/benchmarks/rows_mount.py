@@ -190,6 +190,7 @@ def passthrough(bench: Bench) -> Iterator[Comparison]:
         0.95,
         lambda: through_deltafs(bench, table, _read),
         lambda: _read(table),
+        at_least=15,
     )
 
 
@@ -209,4 +210,5 @@ def no_passthrough(bench: Bench) -> Iterator[Comparison]:
         0.95,
         lambda: through_deltafs(bench, table, _reread, "--no-passthrough"),
         lambda: _reread(table),
+        at_least=7,
     )

@@ -88,6 +88,7 @@ def tools_over_latest(bench: Bench) -> Iterator[Comparison]:
                     0.95,
                     partial(measure.python, read, mount / "@latest"),
                     partial(measure.python, read, plain),
+                    at_least=9,
                 )
                 if tool == "DuckDB":
                     comparison.ours.notes["first read"] = f"{first.seconds:.2f} s"

@@ -116,11 +116,20 @@ class Bench:
         return deltafs.mount(source, self.scratch(), *flags, env=env)
 
     def compare(
-        self, work: str, peer: str, target: float, ours: Callable[[], Sample], theirs: Callable[[], Sample]
+        self,
+        work: str,
+        peer: str,
+        target: float,
+        ours: Callable[[], Sample],
+        theirs: Callable[[], Sample],
+        at_least: int = 1,
     ) -> Comparison:
-        """Runs the two sides in turn. Each sets itself up untimed, and both must give the same result."""
+        """Runs the two sides in turn. Each sets itself up untimed, and both must give the same result.
+
+        Short work with a close target needs `at_least` so many repeats, for noise not to decide it.
+        """
         samples: list[Sample] = []
-        for side in [ours, theirs] * self.repeats:
+        for side in [ours, theirs] * max(self.repeats, at_least):
             os.sync()
             before = set((self.home / "scratch").glob("*"))
             samples.append(side())
