@@ -21,6 +21,7 @@ type habit struct {
 	lastRead time.Time
 	cold     bool                 // a read has missed the cache since the last pause
 	volume   int64                // bytes of data read since then
+	only     *reader              // the file that they are all of, if there is one
 	lastUse  map[string]time.Time // by column
 	wanted   map[string]bool      // lastUse's keys; replaced, never changed
 	expected []expectation
@@ -53,13 +54,17 @@ func (h *habit) noteAccess(misses func() bool) bool {
 	return true
 }
 
-func (h *habit) noteData(length int64) {
+// noteData reports whether all the data read since the last pause is of this one open file.
+func (h *habit) noteData(file *reader, length int64) (alone bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.volume += length; h.volume == length { // until now, only footers were wanted
-		h.prepared = 0
+		h.prepared, h.only = 0, file
 		h.work()
+	} else if h.only != file {
+		h.only = nil
 	}
+	return h.only == file
 }
 
 func (h *habit) horizon() int64 {

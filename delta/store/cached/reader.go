@@ -57,7 +57,7 @@ func (r *reader) read(ctx context.Context, p []byte, off int64) (int, error) {
 
 // observe starts the prefetching that a read calls for.
 func (r *reader) observe(ctx context.Context, off, end int64) {
-	r.habit.noteData(end - off)
+	alone := r.habit.noteData(r, end-off)
 	if r.Size() <= smallFile {
 		r.object.Prefetch(0, r.Size())
 		return
@@ -70,10 +70,14 @@ func (r *reader) observe(ctx context.Context, off, end int64) {
 	r.object.Prefetch(r.ahead.Observe(off, end-off, func(s cache.Stream) int64 {
 		// A program that copies the file starts at its head and runs across chunks.
 		// One that picks columns stops where its chunk does.
-		if current := l.after(max(s.Start, s.End-spill)); current < len(l) && (s.Start > 0 || current == 0) {
+		switch current := l.after(max(s.Start, s.End-spill)); {
+		case current == len(l), s.Start == 0 && current > 0:
+			return r.Size()
+		case s.Start == 0 && alone: // it could be either, and a wrong guess is made only once
+			return min(max(l[current].end, headOfChunk), r.Size())
+		default:
 			return l[current].end
 		}
-		return r.Size()
 	}))
 }
 
