@@ -9,22 +9,11 @@ const stride = 16
 // A move says where to copy a cell from and to.
 type move struct{ from, to int }
 
-// copyStrides copies a stride for each move, in order. Reading four before writing
-// any matters where the processor holds reads back behind writes, as in most clouds.
+// copyStrides copies a stride for each move, in order.
 func copyStrides(dst, src []byte, moves []move) {
-	type block = [stride]byte
 	dst, src = slices.Clip(dst), slices.Clip(src)
-	for ; len(moves) >= 4; moves = moves[4:] {
-		a, b := block(src[moves[0].from:moves[0].from+stride]), block(src[moves[1].from:moves[1].from+stride])
-		c, d := block(src[moves[2].from:moves[2].from+stride]), block(src[moves[3].from:moves[3].from+stride])
-		w, x, y, z := moves[0].to, moves[1].to, moves[2].to, moves[3].to
-		*(*block)(dst[w : w+stride]) = a
-		*(*block)(dst[x : x+stride]) = b
-		*(*block)(dst[y : y+stride]) = c
-		*(*block)(dst[z : z+stride]) = d
-	}
 	for _, m := range moves {
-		*(*block)(dst[m.to : m.to+stride]) = block(src[m.from : m.from+stride])
+		*(*[stride]byte)(dst[m.to : m.to+stride]) = *(*[stride]byte)(src[m.from : m.from+stride])
 	}
 }
 
@@ -113,20 +102,18 @@ func (c *cells) measure(moves []move, sizes []int, first, gap int) (longest int)
 
 // placeBefore makes moves count from the tile's start, and writes text ahead of each.
 func placeBefore(out []byte, moves []move, starts []int, text []byte) {
-	for i, start := range starts[:len(moves)] {
-		moves[i].to += start
-	}
+	starts = starts[:len(moves)]
 	if len(text) == 1 {
 		separator := text[0]
-		for ; len(moves) >= 4; moves = moves[4:] {
-			w, x, y, z := moves[0].to, moves[1].to, moves[2].to, moves[3].to
-			out[w-1], out[x-1], out[y-1], out[z-1] = separator, separator, separator, separator
+		for i, start := range starts {
+			to := start + moves[i].to
+			moves[i].to, out[to-1] = to, separator
 		}
+		return
 	}
-	if len(text) > 0 {
-		for _, m := range moves {
-			copy(out[m.to-len(text):], text)
-		}
+	for i, start := range starts {
+		moves[i].to += start
+		copy(out[moves[i].to-len(text):], text)
 	}
 }
 
