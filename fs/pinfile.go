@@ -23,6 +23,9 @@ type filePin struct {
 type filePinKey struct {
 	process process
 	name    string
+	// closer is set for the pin of one thread that has just closed the file itself.
+	// That lasts for its next request alone, whatever other threads do meanwhile.
+	closer thread
 }
 
 // holds reports whether a request by c belongs to the read that made the pin.
@@ -40,7 +43,7 @@ func (p *filePin) holds(c caller, refresh time.Duration) bool {
 // one, as a single file. The filter may be empty.
 func (t *table) latestFile(ctx context.Context, name, filter string, format export.Format) (entry, error) {
 	c := t.server.threads.observe(callerThread(ctx))
-	key := filePinKey{c.process, name}
+	key := filePinKey{process: c.process, name: name}
 	h, ok := t.pins.pinnedFile(key, c)
 	if !ok || t.at(h).checkGeneration() != nil {
 		var err error
@@ -57,6 +60,14 @@ func (t *table) latestFile(ctx context.Context, name, filter string, format expo
 func (p *pins) pinnedFile(key filePinKey, c caller) (head, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	own := filePinKey{key.process, key.name, c.thread}
+	if pin := p.files[own]; pin != nil && own != key {
+		if !pin.finished && pin.peeks < maxRepeats && pin.unbroken(c, p.refresh) {
+			pin.finished = true
+			return pin.head, true
+		}
+		delete(p.files, own)
+	}
 	if pin := p.files[key]; pin != nil && pin.holds(c, p.refresh) {
 		return pin.head, true
 	}
@@ -78,7 +89,7 @@ type latestOneFile struct {
 
 // withPin calls change on the caller's pin, if it is for this version.
 func (f latestOneFile) withPin(ctx context.Context, change func(*filePin)) {
-	key := filePinKey{f.table.server.threads.processOf(callerThread(ctx)), f.name}
+	key := filePinKey{process: f.table.server.threads.processOf(callerThread(ctx)), name: f.name}
 	f.table.pins.mu.Lock()
 	defer f.table.pins.mu.Unlock()
 	if pin := f.table.pins.files[key]; pin != nil && pin.head == f.head {
@@ -93,6 +104,28 @@ func (f latestOneFile) stat(ctx context.Context) (attrs, error) {
 }
 
 func (f latestOneFile) opened(ctx context.Context) (closed func(thread), atOnce bool) {
+	opener, leave := callerThread(ctx), f.join(ctx)
+	return func(by thread) {
+		leave(by)
+		if by == opener && by != 0 && f.format == export.Parquet {
+			f.table.pins.awaitReopen(f.table.server.threads.observe(by), f.name, f.head)
+		}
+	}, true
+}
+
+// awaitReopen pins the next request of a thread that may have only read the footer.
+func (p *pins) awaitReopen(c caller, name string, h head) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	key, pin := filePinKey{c.process, name, c.thread}, &filePin{head: h, pause: pauseAfter(c), peeks: 1}
+	if earlier := p.files[key]; earlier != nil {
+		pin.peeks += earlier.peeks
+	}
+	p.files[key] = pin
+}
+
+// join counts an open handle in the process's pin, until closed is called.
+func (f latestOneFile) join(ctx context.Context) (closed func(thread)) {
 	closed = func(thread) {}
 	f.withPin(ctx, func(pin *filePin) {
 		first := pin.open == 0
@@ -110,5 +143,5 @@ func (f latestOneFile) opened(ctx context.Context) (closed func(thread), atOnce 
 			pin.pause = pauseAfter(f.table.server.threads.observe(pin.by.thread))
 		}
 	})
-	return closed, true
+	return closed
 }
