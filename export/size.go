@@ -18,10 +18,28 @@ var distrusted sync.Map
 
 // sizer is what a Tree knows about finding sizes.
 type sizer struct {
-	// asked is set by the first call of Size. Until then nobody wants sizes, and
+	// asked is set by Size and ExpectReads. Until then nobody wants sizes, and
 	// listing costs nothing more than names.
 	asked  atomic.Bool
 	recall sync.Once
+}
+
+// fewFiles is the most files whose statistics are read before anybody wants a size.
+const fewFiles = 512
+
+// ExpectReads has KnownSize answer for those of the entries that the log can
+// vouch for, if the table is small and local and so that costs next to nothing.
+func (t *Tree) ExpectReads(ctx context.Context, entries []Entry) {
+	if t.view.NumFiles() > fewFiles || !t.view.Snapshot.Table.Store().IsLocal() {
+		return
+	}
+	for _, e := range entries {
+		if e.File != nil {
+			if _, _, err := e.File.sizeWithoutFooter(ctx); err != nil {
+				return // Size reports it.
+			}
+		}
+	}
 }
 
 // KnownSize returns the exact size if that takes no reading of the table.

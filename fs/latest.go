@@ -50,6 +50,7 @@ func (d *latestDir) list(ctx context.Context) (listing, error) {
 		return listing{}, err
 	}
 	d.table.pins.names.add(v.head, d.path, entries)
+	v.tree.ExpectReads(ctx, entries) // a size in the listing spares each open a lookup
 	return listing{
 		count: len(entries),
 		at:    func(i int) (string, entry) { return entries[i].Name, d.entryOf(v, entries[i]) },
