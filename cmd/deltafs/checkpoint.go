@@ -31,7 +31,6 @@ func runCheckpoint(ctx context.Context, s *session, _ []string) (report, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer collectEagerly()() // the file is made in memory, which must not be doubled
 	written, err := t.WriteCheckpoint(ctx, latest)
 	return checkpointReport(written), err
 }

@@ -23,25 +23,22 @@ var thrift struct {
 // garbage is collected eagerly until done is called. GOGC overrides it.
 func thrifty(progress func(done, total int64)) (wrapped func(done, total int64), done func()) {
 	var once sync.Once
-	stop := func() {}
+	joined := false
 	wrapped = func(done, total int64) {
 		if total >= thriftyBytes {
-			once.Do(func() { stop = collectEagerly() })
+			once.Do(func() {
+				if joined = os.Getenv("GOGC") == ""; joined {
+					addThriftyUser(1)
+				}
+			})
 		}
 		progress(done, total)
 	}
 	return wrapped, func() {
-		once.Do(func() {})
-		stop()
+		if once.Do(func() {}); joined {
+			addThriftyUser(-1)
+		}
 	}
-}
-
-func collectEagerly() (stop func()) {
-	if os.Getenv("GOGC") != "" {
-		return func() {}
-	}
-	addThriftyUser(1)
-	return func() { addThriftyUser(-1) }
 }
 
 func addThriftyUser(n int) {
