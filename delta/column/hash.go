@@ -90,17 +90,18 @@ func (h *Hasher) Rows(b *Batch) []uint64 {
 // hashEntries returns a word for each entry of v. That of a null says at which
 // level it is null.
 func (h *Hasher) hashEntries(d *hashedDictionary, v *Vector) []uint64 {
-	if v.Codes == nil {
+	switch exact := !h.key.SQLFloats || !v.Leaf.Type.Kind.Floating(); {
+	case v.Codes == nil:
 		h.entries = h.key.hashValues(h.entries, v.Leaf, v.Values)
-	} else {
+	case exact && v.Leaf.Storage == schema.I32:
+		h.entries = wordsAt(h.entries, v.Values.I32, v.Codes)
+	case exact && v.Leaf.Storage == schema.I64:
+		h.entries = wordsAt(h.entries, v.Values.I64, v.Codes)
+	default:
 		if d.values != v.Values {
 			d.values, d.hashes = v.Values, h.key.hashValues(d.hashes, v.Leaf, v.Values)
 		}
-		h.entries = resized(h.entries, len(v.Codes))
-		entries, hashes := h.entries[:len(v.Codes)], d.hashes
-		for i, code := range v.Codes {
-			entries[i] = hashes[code]
-		}
+		h.entries = wordsAt(h.entries, d.hashes, v.Codes)
 	}
 	entries, maxDef, null := h.entries[:len(v.Def)], v.Leaf.MaxDef, h.key.null
 	for i, level := range v.Def {
@@ -111,6 +112,14 @@ func (h *Hasher) hashEntries(d *hashedDictionary, v *Vector) []uint64 {
 		entries[i] = entry
 	}
 	return h.entries
+}
+
+func wordsAt[T int32 | int64 | uint64](dst []uint64, words []T, codes []int32) []uint64 {
+	dst = resized(dst, len(codes))
+	for i, code := range codes {
+		dst[i] = uint64(words[code])
+	}
+	return dst
 }
 
 func (k *HashKey) hashValues(dst []uint64, leaf *schema.Leaf, values *Values) []uint64 {

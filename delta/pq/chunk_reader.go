@@ -63,9 +63,14 @@ func (r *chunkReader) release() {
 
 // nextPage starts the next data page that has entries, if the current one is spent.
 func (r *chunkReader) nextPage(ctx context.Context) error {
+	if r.pageLeft > 0 {
+		return nil
+	}
+	passing := getBuffer()
+	defer passing.release()
 	for r.pageLeft == 0 && r.chunkLeft > 0 {
 		var h pageHeader
-		levels, body, err := r.pages.read(ctx, &h)
+		levels, body, err := r.pages.read(ctx, &h, passing)
 		if err != nil {
 			return err
 		}
@@ -94,6 +99,9 @@ func (r *chunkReader) readDictionary(h *pageHeader, body []byte) (err error) {
 		return errors.New("a dictionary page is misplaced or damaged")
 	}
 	values := column.Values{Off: []uint32{0}}
+	if e.Type.V == format.ByteArray {
+		values.Data = make([]byte, 0, max(len(body)-4*h.values, 0)+short)
+	}
 	if e.Type.V != format.Boolean {
 		_, err = decodePlain(&values, body, e, h.values)
 	} else if h.values > 8*len(body) {

@@ -94,7 +94,7 @@ func (w *Writer) copyGroup(ctx context.Context, b *Binding, g int) error {
 			return err
 		}
 	}
-	w.groups = append(w.groups, group)
+	w.addGroup(group)
 	return b.File.copyRange(ctx, &w.out, from, to)
 }
 

@@ -21,7 +21,7 @@ var (
 type dictionary struct {
 	storage schema.Storage
 	values  column.Values
-	heads   []head  // of byte values
+	keys    []key   // of byte values
 	table   []int32 // open addressing; a code plus 1, or 0 if free
 
 	source *column.Values // the incoming dictionary that recode translates
@@ -30,7 +30,7 @@ type dictionary struct {
 
 func (d *dictionary) reset() {
 	empty(&d.values)
-	d.table, d.heads, d.source = d.table[:0], d.heads[:0], nil
+	d.table, d.keys, d.source = d.table[:0], d.keys[:0], nil
 }
 
 func (d *dictionary) len() int { return d.values.Len() }
@@ -38,7 +38,7 @@ func (d *dictionary) len() int { return d.values.Len() }
 // memory is the heap that d holds.
 func (d *dictionary) memory() int {
 	v := &d.values
-	return 4*(cap(v.I32)+cap(v.Off)+cap(d.table)+cap(d.recode)) + 8*cap(v.I64) + cap(v.Data) + 16*cap(d.heads)
+	return 4*(cap(v.I32)+cap(v.Off)+cap(d.table)+cap(d.recode)) + 8*cap(v.I64) + cap(v.Data) + 16*cap(d.keys)
 }
 
 func mix(a, b uint64) uint64 {
@@ -46,11 +46,21 @@ func mix(a, b uint64) uint64 {
 	return (hi ^ lo) * 0x9e3779b97f4a7c15 >> 32
 }
 
-func hashBytes(h head, value []byte) uint64 {
-	if len(value) > 16 {
-		return maphash.Bytes(bytesSeed, value)
+// A key stands for a byte value. That of a short value is its bytes and its
+// length, and so is exact. That of a long one is a hash, and the long bit.
+type key struct{ a, b uint64 }
+
+const longKey = 1 << 7
+
+func keysOf(keys []key, data []byte, offsets []uint32) {
+	for i := range keys {
+		if from, to := offsets[i], offsets[i+1]; to-from < 16 {
+			h := headOf(data, from, to)
+			keys[i] = key{h.a, h.b | uint64(to-from)}
+		} else {
+			keys[i] = key{maphash.Bytes(bytesSeed, data[from:to]), longKey}
+		}
 	}
-	return mix(h.a, h.b+uint64(len(value)))
 }
 
 // grow enlarges the table, which is never more than a third full: quickly while it is small.
@@ -58,6 +68,10 @@ func (d *dictionary) grow() {
 	size := max(4*len(d.table), 256)
 	if size > 1<<16 {
 		size /= 2
+	}
+	if size >= 1<<14 {
+		// It will probably get as large as it did for an earlier chunk.
+		size = max(size, 1<<bits.Len(uint(cap(d.table)))>>1)
 	}
 	d.table = resize(d.table[:0], size)
 	clear(d.table)
@@ -70,7 +84,7 @@ func (d *dictionary) grow() {
 		case schema.I64:
 			at = mix(uint64(d.values.I64[code]), 0)
 		default:
-			at = hashBytes(d.heads[code], d.values.Bytes(code))
+			at = mix(d.keys[code].a, d.keys[code].b)
 		}
 		for d.table[at&mask] != 0 {
 			at++
@@ -81,24 +95,60 @@ func (d *dictionary) grow() {
 
 func (d *dictionary) crowded(n int) bool { return 3*n > len(d.table) }
 
+// internBlock is how many values are looked up together. A first loop settles
+// those found at the first try, with no branch, so that its cache misses overlap.
+// A second loop searches for the rest, in memory that the first has fetched.
+const internBlock = 256
+
 // intern fills codes with the code of each value.
 func (d *dictionary) intern(values *column.Values, codes []int32) {
 	if len(d.table) == 0 {
 		d.grow()
 	}
-	switch d.storage {
-	case schema.I32:
-		internIntegers(d, &d.values.I32, values.I32, codes)
-	case schema.I64:
-		internIntegers(d, &d.values.I64, values.I64, codes)
-	default:
-		d.internBytes(values, codes)
+	for lo, hi := 0, 0; lo < len(codes); lo = hi {
+		switch hi = min(lo+internBlock, len(codes)); d.storage {
+		case schema.I32:
+			internIntegers(d, &d.values.I32, values.I32[lo:hi], codes[lo:hi])
+		case schema.I64:
+			internIntegers(d, &d.values.I64, values.I64[lo:hi], codes[lo:hi])
+		default:
+			d.internBytes(values.Data, values.Off[lo:hi+1], codes[lo:hi])
+		}
 	}
 }
 
+// codeIn returns the code in a slot of the table. A free slot gives code 0,
+// which is as good a guess as any.
+func codeIn(slot int32) int32 { return slot - 1 + int32(uint32(slot-1)>>31) }
+
+// nonzero returns 1 unless x is 0.
+func nonzero(x uint64) uint8 { return uint8((x | -x) >> 63) }
+
+// misses has a 1 for each value of a block that wasn't found at the first try.
+type misses [internBlock]uint8
+
+// list replaces the first n flags by the positions of those that are set.
+func (m *misses) list(n int) []uint8 {
+	found := 0
+	for i, flag := range m[:n] {
+		m[found] = uint8(i)
+		found += int(flag)
+	}
+	return m[:found]
+}
+
 func internIntegers[T integer](d *dictionary, known *[]T, values []T, codes []int32) {
-	table, keys := d.table, *known
-	for i, x := range values[:len(codes)] {
+	if len(*known) == 0 {
+		*known, d.table[mix(uint64(values[0]), 0)&uint64(len(d.table)-1)] = append(*known, values[0]), 1
+	}
+	table, keys := d.table, room(*known, len(values))
+	var missed misses
+	for i, x := range values {
+		code := codeIn(table[mix(uint64(x), 0)&uint64(len(table)-1)])
+		codes[i], missed[i] = code, nonzero(uint64(keys[code]^x))
+	}
+	for _, i := range missed.list(len(codes)) {
+		x := values[i]
 		at := mix(uint64(x), 0) & uint64(len(table)-1)
 		code := table[at]
 		for code != 0 && keys[code-1] != x {
@@ -106,43 +156,52 @@ func internIntegers[T integer](d *dictionary, known *[]T, values []T, codes []in
 			code = table[at]
 		}
 		if code == 0 {
-			keys = append(room(keys, 1), x)
-			code, *known = int32(len(keys)), keys
+			keys = append(keys, x)
+			code = int32(len(keys))
 			if table[at] = code; d.crowded(len(keys)) {
+				*known = keys
 				d.grow()
 				table = d.table
 			}
 		}
 		codes[i] = code - 1
 	}
+	*known = keys
 }
 
-func (d *dictionary) internBytes(values *column.Values, codes []int32) {
-	for i := range codes {
-		from, to := values.Off[i], values.Off[i+1]
-		value, h := values.Data[from:to], headOf(values.Data, from, to)
-		mask := uint64(len(d.table) - 1)
-		at := hashBytes(h, value) & mask
-		code := d.table[at]
-		for ; code != 0; code = d.table[at] {
-			if d.heads[code-1] == h {
-				known := d.values.Bytes(int(code - 1))
-				if len(known) == len(value) && (len(value) <= 16 || bytes.Equal(known, value)) {
-					break
-				}
-			}
-			at = (at + 1) & mask
-		}
-		if code == 0 {
-			d.heads, d.values.Data = append(room(d.heads, 1), h), append(room(d.values.Data, len(value)), value...)
-			d.values.Off = append(room(d.values.Off, 1), uint32(len(d.values.Data)))
-			code = int32(len(d.heads))
-			if d.table[at] = code; d.crowded(len(d.heads)) {
-				d.grow()
-			}
-		}
-		codes[i] = code - 1
+func (d *dictionary) internBytes(data []byte, offsets []uint32, codes []int32) {
+	var block [internBlock]key
+	keys := block[:len(codes)]
+	keysOf(keys, data, offsets)
+	if len(d.keys) == 0 {
+		d.findBytes(keys[0], data[offsets[0]:offsets[1]])
 	}
+	table, known := d.table, d.keys
+	var missed misses
+	for i, k := range keys {
+		code := codeIn(table[mix(k.a, k.b)&uint64(len(table)-1)])
+		codes[i], missed[i] = code, nonzero((known[code].a^k.a)|(known[code].b^k.b)|k.b&longKey)
+	}
+	for _, i := range missed.list(len(codes)) {
+		codes[i] = d.findBytes(keys[i], data[offsets[i]:offsets[int(i)+1]])
+	}
+}
+
+// findBytes returns the code of a value, which it adds if it is new.
+func (d *dictionary) findBytes(k key, value []byte) int32 {
+	mask := uint64(len(d.table) - 1)
+	at := mix(k.a, k.b) & mask
+	for ; d.table[at] != 0; at = (at + 1) & mask {
+		if code := d.table[at] - 1; d.keys[code] == k && (k.b != longKey || bytes.Equal(d.values.Bytes(int(code)), value)) {
+			return code
+		}
+	}
+	d.keys, d.values.Data = append(room(d.keys, 1), k), append(room(d.values.Data, len(value)), value...)
+	d.values.Off = append(room(d.values.Off, 1), uint32(len(d.values.Data)))
+	if d.table[at] = int32(len(d.keys)); d.crowded(len(d.keys)) {
+		d.grow()
+	}
+	return int32(len(d.keys) - 1)
 }
 
 // translate fills codes with our codes for those of another dictionary, looking
@@ -152,18 +211,26 @@ func (d *dictionary) translate(w *scratch, source *column.Values, theirs, codes 
 		d.source, d.recode = source, resize(d.recode, source.Len())
 		clear(d.recode)
 	}
-	recode, fresh := d.recode, w.fresh[:0]
+	recode := d.recode
 	codes = codes[:len(theirs)]
+	var unknown int32
 	for i, code := range theirs {
-		ours := recode[code]
-		if ours == 0 {
-			recode[code], fresh = -1, append(fresh, code)
-		}
-		codes[i] = ours - 1
+		codes[i] = recode[code] - 1
+		unknown |= codes[i]
 	}
-	if w.fresh = fresh; len(fresh) == 0 {
+	if unknown >= 0 {
 		return
 	}
+	// Without a branch, since new values come at random.
+	w.fresh = resize(w.fresh, len(theirs))
+	fresh, n := w.fresh, 0
+	for _, code := range theirs {
+		isNew := int32(uint32(recode[code]-1) >> 31)
+		fresh[n] = code
+		recode[code] |= isNew
+		n += int(isNew)
+	}
+	fresh = fresh[:n]
 	w.codes = resize(w.codes, len(fresh))
 	d.intern(w.gather(source, d.storage, fresh), w.codes)
 	for i, code := range fresh {

@@ -14,15 +14,15 @@ import (
 
 // EncoderVersion changes whenever the same vectors would encode to other bytes.
 // Without Options.Dense, they also differ between processor families.
-const EncoderVersion = "2"
+const EncoderVersion = "3"
 
 const (
 	pageBytes       = 256 << 10
 	pageEntries     = 1 << 16
 	dictionaryBytes = 1 << 20
 	// probeValues are enough to tell that a dictionary will overflow.
-	// quickProbeValues are enough to confirm it of a leaf whose last one did.
-	probeValues, quickProbeValues = 1 << 15, 1 << 12
+	// A leaf whose last one didn't pay is looked at after every quickProbeValues.
+	probeValues, quickProbeValues = 1 << 15, 1 << 10
 	// Vectors are taken in steps, so that no page grows far past pageBytes.
 	stepEntries = 8192
 	stepBytes   = 1 << 20
@@ -76,7 +76,8 @@ var spareBuffers [schema.Bytes + 1]sync.Pool // by storage
 type Habits struct{ byLeaf sync.Map }
 
 type habit struct {
-	unique atomic.Bool // the leaf's latest dictionary didn't pay
+	unique atomic.Bool  // the leaf's latest dictionary didn't pay
+	most   atomic.Int64 // entries in its largest chunk yet
 	// spare is the leaf's own where it can be: in a shared pool, every buffer
 	// ends up as large as the largest leaf needs.
 	spare *sync.Pool
@@ -169,7 +170,7 @@ func (e *ChunkEncoder) append(v *column.Vector) error {
 // stepEnd returns the start of a row that is a bounded way past lo.
 func (e *ChunkEncoder) stepEnd(v *column.Vector, lo int) int {
 	n := min(v.Len-lo, stepEntries)
-	if e.coding && !e.probed {
+	if e.coding && !e.probed && e.unique.Load() {
 		n = min(n, quickProbeValues)
 	}
 	if e.leaf.Storage == schema.Bytes && v.Codes != nil {
@@ -231,14 +232,18 @@ func (e *ChunkEncoder) appendValues(w *scratch, v *column.Vector) {
 }
 
 // reviewDictionary goes over to plain values if the dictionary is full, or is
-// sure to be: n random draws from d values repeat about n²/2d times.
+// sure to be or not to pay: n random draws from d values repeat about n²/2d times.
 func (e *ChunkEncoder) reviewDictionary(w *scratch) {
 	d, n := &e.dictionary, len(e.codes)
 	full := d.values.Size() > dictionaryBytes
 	if !e.probed && e.pages.coded == 0 && (n >= probeValues || n >= quickProbeValues && e.unique.Load()) {
 		e.probed = n >= probeValues
 		room := dictionaryBytes / max(d.values.Size()/d.len(), 1)
-		full = full || 4*room*(n-d.len()) < n*n
+		if most := int(e.most.Load()); !e.probed {
+			room = min(room, max(most, n)) // values must repeat within a chunk
+		}
+		const telling = 8 // repeats, fewer than which may be chance
+		full = full || 4*room*max(n-d.len(), telling) < n*n
 	}
 	if full {
 		e.stopCoding(w)
@@ -309,6 +314,7 @@ func (e *ChunkEncoder) finish() ([][]byte, Chunk) {
 		e.stopCoding(w)
 	}
 	e.flushPage(w)
+	e.most.Store(max(e.most.Load(), e.pages.entries))
 	stats := e.stats.Stats()
 	meta := e.pages.describe()
 	meta.Type, meta.PathInSchema, meta.Statistics = e.layout.Element.Type.V, e.layout.Path, e.layout.statistics(e.leaf, stats)

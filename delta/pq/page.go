@@ -113,7 +113,8 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
-// pageReader yields a chunk's pages while holding about one of them in memory.
+// pageReader yields a chunk's pages while holding about one of them in memory:
+// it keeps no buffer much larger than its current page needs.
 type pageReader struct {
 	src       Source
 	codec     format.CompressionCodec
@@ -122,8 +123,6 @@ type pageReader struct {
 	window    []byte // followed by padding
 
 	stored, page buffer
-	// lean is for one of many readers: it keeps no buffer larger than its current page needs.
-	lean bool
 }
 
 // want makes the window at least n bytes long, or all that is left.
@@ -173,11 +172,12 @@ func (p *pageReader) header(ctx context.Context, h *pageHeader) error {
 var errPageTooLarge = fault.New(fault.TooLarge, "a page is past the limit of %d MiB", MaxPageSize>>20)
 
 // read returns the next page. Only a version 2 page has levels apart from its body.
-func (p *pageReader) read(ctx context.Context, h *pageHeader) (levels, body []byte, err error) {
+// A dictionary, which is decoded at once, is decompressed into passing.
+func (p *pageReader) read(ctx context.Context, h *pageHeader, passing *buffer) (levels, body []byte, err error) {
 	if err := p.header(ctx, h); err != nil {
 		return nil, nil, err
 	}
-	if p.lean && h.storedSize > max(len(p.window), p.readSize) && h.kind != format.DataPageV2 && p.codec != format.Uncompressed {
+	if h.storedSize > max(len(p.window), p.readSize) && h.kind != format.DataPageV2 && p.codec != format.Uncompressed {
 		defer p.borrow()()
 	}
 	if err := p.want(ctx, h.storedSize); err != nil {
@@ -199,10 +199,14 @@ func (p *pageReader) read(ctx context.Context, h *pageHeader) (levels, body []by
 	if p.codec == format.Snappy && size > maxSnappyRatio*len(stored) {
 		return nil, nil, errPageSize // before a damaged size is allocated
 	}
-	if p.lean && cap(p.page.b) > max(4*size, p.readSize) {
-		p.page = buffer{}
+	if h.kind == format.DictionaryPage {
+		body = passing.sized(size)
+	} else {
+		if cap(p.page.b) > max(4*size, p.readSize) {
+			p.page = buffer{}
+		}
+		body = p.page.sized(size)
 	}
-	body = p.page.sized(size)
 	return levels, body, decompress(p.codec, body, stored)
 }
 

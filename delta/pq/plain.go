@@ -73,14 +73,18 @@ const short = 32
 
 func decodeByteArrays(dst *column.Values, data []byte, n int) ([]byte, error) {
 	from, to := 0, len(dst.Data)
-	out, in := room(dst.Data, len(data)+short), data[:len(data)+short]
-	out = out[:cap(out)]
+	out, in := dst.Data[:cap(dst.Data)], data[:len(data)+short]
 	offsets := extend(&dst.Off, n)
 	for i := range offsets {
 		size := int(binary.LittleEndian.Uint32(in[from:]))
 		from += 4
 		if size > len(data)-from {
 			return nil, errShortPage
+		}
+		if to+size+short > len(out) {
+			// Room for the rest if they are alike, and not for a page that may hold many batches.
+			out = room(out[:to], min((n-i)*min(size, 4*short)+size, len(data)-from)+short)
+			out = out[:cap(out)]
 		}
 		if size <= short {
 			*(*[short]byte)(out[to:]) = [short]byte(in[from:])

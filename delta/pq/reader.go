@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 
+	"github.com/parquet-go/parquet-go/format"
+
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
 )
@@ -15,8 +17,6 @@ const (
 	smallGroup = 2 << 20
 	// readAhead is shared among the chunks of a larger one.
 	readAhead = 8 << 20
-	// manyLeaves is the width from which a page or two for each leaf adds up.
-	manyLeaves = 64
 )
 
 // Read yields the rows of row group g.
@@ -30,8 +30,41 @@ func (b *Binding) Read(ctx context.Context, g int) column.Batches {
 
 // ReadLeaves is Read with only the given wanted leaves set in each batch.
 func (b *Binding) ReadLeaves(ctx context.Context, g int, leaves []int) column.Batches {
+	return b.read(ctx, g, leaves, 1)
+}
+
+// ReadShare is ReadLeaves for one of several readers that cover the leaves
+// between them. Their batches together take the memory that Read's would.
+func (b *Binding) ReadShare(ctx context.Context, g int, leaves []int) column.Batches {
+	return b.read(ctx, g, leaves, float64(len(leaves))/float64(max(len(b.leaves), 1)))
+}
+
+// ReadMemory estimates what reading a wanted leaf of row group g holds besides
+// its batch: a dictionary and a page. If the footer doesn't count the pages, the
+// chunk is taken to be a single one.
+func (b *Binding) ReadMemory(g, leaf int) int64 {
+	const fixed = 8 << 10
+	stored := b.leaves[leaf].stored
+	if stored == nil {
+		return fixed
+	}
+	meta := &b.File.Meta.RowGroups[g].Columns[stored.leaf].MetaData
+	var pages int64
+	for _, s := range meta.EncodingStats {
+		if s.PageType != format.DictionaryPage {
+			pages += int64(s.Count)
+		}
+	}
+	size := max(meta.TotalUncompressedSize, 0)
+	share := float64(meta.DataPageOffset-chunkStart(meta)) / float64(max(meta.TotalCompressedSize, 1))
+	dictionary := int64(min(max(share, 0), 1) * float64(size))
+	// A dictionary compresses better than its codes do, and pages are uneven.
+	return fixed + min(size, 32<<10) + min(dictionary*3/2+2*(size-dictionary)/max(pages, 1), size)
+}
+
+func (b *Binding) read(ctx context.Context, g int, leaves []int, share float64) column.Batches {
 	return func(yield func(*column.Batch, error) bool) {
-		r := groupReader{Binding: b, group: g, left: b.File.GroupRows(g), leaves: make([]leafReader, len(leaves))}
+		r := groupReader{Binding: b, group: g, share: share, left: b.File.GroupRows(g), leaves: make([]leafReader, len(leaves))}
 		defer r.release()
 		for i, leaf := range leaves {
 			r.leaves[i].leafPlan = &b.leaves[leaf]
@@ -52,6 +85,7 @@ func (b *Binding) ReadLeaves(ctx context.Context, g int, leaves []int) column.Ba
 type groupReader struct {
 	*Binding
 	group  int
+	share  float64 // of the memory for batches and reading ahead
 	left   int64
 	leaves []leafReader
 	chunks []*chunkReader
@@ -94,8 +128,7 @@ func (r *groupReader) start(ctx context.Context) error {
 	}
 	size := 1.0
 	for _, c := range r.chunks {
-		c.pages.readSize = min(max(readAhead/len(r.chunks), 32<<10), 256<<10)
-		c.pages.lean = len(r.want.Leaves) > manyLeaves
+		c.pages.readSize = min(max(int(readAhead*r.share)/len(r.chunks), 32<<10), 256<<10)
 		if err := c.nextPage(ctx); err != nil {
 			return r.damaged(c.node, err)
 		}
@@ -104,7 +137,7 @@ func (r *groupReader) start(ctx context.Context) error {
 		entries := float64(meta.NumValues)
 		size += max(float64(meta.TotalUncompressedSize), 4*entries, float64(c.longest)*entries/16)
 	}
-	r.step = int(min(max(batchBytes*float64(r.left)/size, 1), column.BatchRows))
+	r.step = int(min(max(batchBytes*r.share*float64(r.left)/size, 1), column.BatchRows))
 	return nil
 }
 

@@ -59,6 +59,7 @@ type Writer struct {
 	stats    []*Stats
 	pending  int64 // rows in the encoders
 	groups   []format.RowGroup
+	retained int64
 }
 
 // NewWriter returns a Writer of rows with the leaves of s, under s's names and IDs.
@@ -142,6 +143,18 @@ func (w *Writer) Buffered() (size int64) {
 	return size
 }
 
+// Retained estimates the heap that describes finished row groups, which only Close frees.
+func (w *Writer) Retained() int64 { return w.retained }
+
+func (w *Writer) addGroup(group format.RowGroup) {
+	const chunkBytes = 768
+	for i := range group.Columns {
+		bounds := &group.Columns[i].MetaData.Statistics
+		w.retained += int64(chunkBytes + len(bounds.MinValue) + len(bounds.MaxValue))
+	}
+	w.groups = append(w.groups, group)
+}
+
 // Flush ends the current row group, if it has rows.
 func (w *Writer) Flush() error {
 	if w.err != nil || w.pending == 0 {
@@ -152,7 +165,7 @@ func (w *Writer) Flush() error {
 		pages[i], chunks[i] = e.finish()
 		return nil
 	})
-	group := format.RowGroup{NumRows: w.pending}
+	group := format.RowGroup{NumRows: w.pending, Columns: make([]format.ColumnChunk, 0, len(w.encoders))}
 	w.err = w.out.buffered(func(out *bufio.Writer) {
 		for i, e := range w.encoders {
 			if e == nil {
@@ -165,7 +178,8 @@ func (w *Writer) Flush() error {
 			}
 		}
 	})
-	w.groups, w.pending = append(w.groups, group), 0
+	w.addGroup(group)
+	w.pending = 0
 	return w.err
 }
 
