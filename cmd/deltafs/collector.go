@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 )
 
@@ -12,6 +13,7 @@ import (
 const (
 	thriftyGCPercent = 30
 	thriftyBytes     = 128 << 20 // of input
+	thriftyHeap      = 96 << 20  // which a small input can reach if it is wide
 )
 
 var thrift struct {
@@ -25,7 +27,7 @@ func thrifty(progress func(done, total int64)) (wrapped func(done, total int64),
 	var once sync.Once
 	joined := false
 	wrapped = func(done, total int64) {
-		if total >= thriftyBytes {
+		if total >= thriftyBytes || liveHeap() >= thriftyHeap {
 			once.Do(func() {
 				if joined = os.Getenv("GOGC") == ""; joined {
 					addThriftyUser(1)
@@ -39,6 +41,12 @@ func thrifty(progress func(done, total int64)) (wrapped func(done, total int64),
 			addThriftyUser(-1)
 		}
 	}
+}
+
+func liveHeap() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
 
 func addThriftyUser(n int) {

@@ -3,40 +3,89 @@ package write
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
+	"deltafs/delta/schema"
+	"deltafs/delta/spill"
 )
 
 // shareBytes is the least Parquet worth a goroutine of its own.
 const shareBytes = 256 << 10
 
 // shareLeaves deals a row group's leaves out, one hand for each core that its size can occupy.
-func shareLeaves(leaves int, size int64) [][]int {
-	shares := make([][]int, max(1, min(runtime.GOMAXPROCS(0), leaves, int(size/shareBytes))))
-	for leaf := range leaves {
-		shares[leaf%len(shares)] = append(shares[leaf%len(shares)], leaf)
+func shareLeaves(leaves []int, size int64) [][]int {
+	shares := make([][]int, max(1, min(runtime.GOMAXPROCS(0), len(leaves), int(size/shareBytes))))
+	for i, leaf := range leaves {
+		shares[i%len(shares)] = append(shares[i%len(shares)], leaf)
 	}
 	return shares
 }
 
-// readByColumns yields a row group's rows in order, with each share of the
-// leaves decoded by its own goroutine. Nothing is copied: a decoder waits while
-// its batch is in use.
-func readByColumns(ctx context.Context, binding *pq.Binding, g int, shares [][]int) column.Batches {
-	if len(shares) == 1 {
+// decodeMemory bounds the pages and dictionaries that are held to read a row group.
+const decodeMemory = 96 << 20
+
+// bandsOf cuts a row group's leaves into runs that can each be read in so much
+// memory. The last is the fullest.
+func bandsOf(binding *pq.Binding, g, leaves int, memory int64) [][]int {
+	var bands [][]int
+	var used int64
+	for leaf := leaves - 1; leaf >= 0; leaf-- {
+		need := binding.ReadMemory(g, leaf)
+		if used += need; bands == nil || used > memory {
+			bands, used = slices.Insert(bands, 0, nil), need
+		}
+		bands[0] = append(bands[0], leaf)
+	}
+	for _, band := range bands {
+		slices.Reverse(band)
+	}
+	return bands
+}
+
+// readGroup yields a row group's rows in order, in memory that doesn't depend on
+// its width. If its leaves can't all be read at once, all but the last band of
+// them are first decoded to a temporary file, a band at a time.
+func readGroup(ctx context.Context, binding *pq.Binding, s *schema.Schema, g int, memory int64) column.Batches {
+	bands, size := bandsOf(binding, g, len(s.Leaves), memory), binding.File.GroupSize(g)
+	if len(bands) == 0 || len(bands) == 1 && len(shareLeaves(bands[0], size)) == 1 {
 		return binding.Read(ctx, g)
 	}
 	return func(yield func(*column.Batch, error) bool) {
-		decoders := make([]*decoder, len(shares))
+		parked := spill.New("")
+		defer parked.Close()
+		var decoders []*decoder
+		for i, band := range bands {
+			var parking errgroup.Group
+			for _, leaves := range shareLeaves(band, size) {
+				d := &decoder{leaves: leaves, batches: binding.ReadShare(ctx, g, leaves)}
+				if decoders = append(decoders, d); i < len(bands)-1 {
+					parking.Go(func() error { return d.park(parked, s) })
+				}
+			}
+			if err := parking.Wait(); err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+		join(decoders)(yield)
+	}
+}
+
+// join yields whole rows, with each decoder run by its own goroutine. Nothing is
+// copied: a decoder waits while its batch is in use.
+func join(decoders []*decoder) column.Batches {
+	return func(yield func(*column.Batch, error) bool) {
 		var running sync.WaitGroup
 		defer running.Wait()
-		for i, leaves := range shares {
-			d := &decoder{leaves: leaves, decoded: make(chan *column.Batch, 1), used: make(chan struct{}, 1)}
-			decoders[i] = d
+		for _, d := range decoders {
+			d.decoded, d.used = make(chan *column.Batch, 1), make(chan struct{}, 1)
 			defer close(d.used)
-			running.Go(func() { d.run(binding.ReadLeaves(ctx, g, leaves)) })
+			running.Go(d.run)
 		}
 		for {
 			b, err := joinDecoded(decoders)
@@ -52,15 +101,52 @@ func readByColumns(ctx context.Context, binding *pq.Binding, g int, shares [][]i
 
 type decoder struct {
 	leaves  []int
+	batches column.Batches
 	decoded chan *column.Batch
 	used    chan struct{} // closed to stop the decoder
 	err     error         // set before decoded is closed
 	rest    *column.Batch // received and not yet used
 }
 
-func (d *decoder) run(batches column.Batches) {
+// park decodes all of d's batches into file, from which they will then come.
+func (d *decoder) park(file *spill.File, s *schema.Schema) error {
+	own := &schema.Schema{}
+	for _, leaf := range d.leaves {
+		own.Leaves = append(own.Leaves, s.Leaves[leaf])
+	}
+	var refs []spill.Ref
+	for b, err := range d.batches {
+		if err != nil {
+			return err
+		}
+		ref, err := file.Append(selectLeaves(b, own, d.leaves))
+		if err != nil {
+			return err
+		}
+		refs = append(refs, ref)
+	}
+	d.batches = func(yield func(*column.Batch, error) bool) {
+		b := &column.Batch{Schema: s, Leaves: make([]*column.Vector, len(s.Leaves))}
+		for _, ref := range refs {
+			part, err := file.Read(ref, own)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i, leaf := range d.leaves {
+				b.Leaves[leaf] = part.Leaves[i]
+			}
+			if b.Rows = part.Rows; !yield(b, nil) {
+				return
+			}
+		}
+	}
+	return nil
+}
+
+func (d *decoder) run() {
 	defer close(d.decoded)
-	for b, err := range batches {
+	for b, err := range d.batches {
 		if d.err = err; err != nil {
 			return
 		}

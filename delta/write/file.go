@@ -74,11 +74,16 @@ func newLayout(target *delta.Snapshot, opts SinkOptions) (*layout, error) {
 
 // project leaves out the partition columns.
 func (l *layout) project(b *column.Batch) *column.Batch {
-	leaves := make([]*column.Vector, len(l.storedLeaves))
-	for i, leaf := range l.storedLeaves {
-		leaves[i] = b.Leaves[leaf]
+	return selectLeaves(b, l.stored, l.storedLeaves)
+}
+
+// selectLeaves returns some leaves of b as a batch of s.
+func selectLeaves(b *column.Batch, s *schema.Schema, leaves []int) *column.Batch {
+	part := &column.Batch{Schema: s, Rows: b.Rows, Leaves: make([]*column.Vector, len(leaves))}
+	for i, leaf := range leaves {
+		part.Leaves[i] = b.Leaves[leaf]
 	}
-	return &column.Batch{Schema: l.stored, Rows: b.Rows, Leaves: leaves}
+	return part
 }
 
 // An object is a data file on its way into the table's store.

@@ -9,7 +9,7 @@ import (
 	"deltafs/delta/spill"
 )
 
-// A lane gathers rows while a task delivers those it gathered before.
+// A lane gathers rows while tasks deliver, in order, those it gathered before.
 type lane struct {
 	builders *builderPool
 	filling  *column.Builder // nil when it holds no rows
@@ -22,7 +22,8 @@ type lane struct {
 	values   []column.Value
 	file     *File
 	grouped  int          // rows delivered since the pass last ended a row group
-	buffered atomic.Int64 // what file holds in memory
+	buffered atomic.Int64 // what file holds in memory until its row group ends
+	retained atomic.Int64 // and until it is closed
 
 	// A bucket delivers to the spill file.
 	refs    []spill.Ref
@@ -50,7 +51,7 @@ func (p *builderPool) get() *column.Builder {
 
 func (p *builderPool) put(b *column.Builder) {
 	// The larger the builders, the fewer are kept.
-	if b.Size()*len(p.free) > cap(p.free)*maxLaneBytes {
+	if b.Size()*len(p.free) > spareBytes {
 		return
 	}
 	b.Reset()
@@ -85,11 +86,11 @@ func (p *pass) handOver(l *lane) error {
 		return nil
 	}
 	l.filling = nil
-	return p.deliver(l, full.Batch(), full)
+	return p.deliver(l, full.Batch(), func() { l.builders.put(full) })
 }
 
-// deliver starts a task that encodes or spills b, and then frees its builder, if it has one.
-func (p *pass) deliver(l *lane, b *column.Batch, from *column.Builder) error {
+// deliver starts a task that encodes or spills b, and then frees its memory.
+func (p *pass) deliver(l *lane, b *column.Batch, free func()) error {
 	l.grouped, l.spilled = l.grouped+b.Rows, l.spilled+int64(b.Size())
 	size := min(int64(b.Size()), p.sink.queueBytes)
 	if p.queued.Acquire(p.ctx, size) != nil {
@@ -97,9 +98,7 @@ func (p *pass) deliver(l *lane, b *column.Batch, from *column.Builder) error {
 	}
 	return p.start(l, func() error {
 		defer p.queued.Release(size)
-		if from != nil {
-			defer l.builders.put(from)
-		}
+		defer free()
 		if l.direct {
 			return p.encode(l, b)
 		}
@@ -109,11 +108,11 @@ func (p *pass) deliver(l *lane, b *column.Batch, from *column.Builder) error {
 	})
 }
 
-// await returns once l's latest task has succeeded, or any task has failed.
-func (p *pass) await(l *lane) error {
-	if l.busy != nil {
+// await returns once a task has succeeded, or any task has failed.
+func (p *pass) await(task chan struct{}) error {
+	if task != nil {
 		select {
-		case <-l.busy:
+		case <-task:
 		case <-p.ctx.Done():
 		}
 	}
@@ -122,19 +121,20 @@ func (p *pass) await(l *lane) error {
 
 // start runs a task in the background, after l's previous one.
 func (p *pass) start(l *lane, task func() error) error {
-	if err := p.await(l); err != nil {
-		return err
-	}
-	busy := make(chan struct{})
+	previous, busy := l.busy, make(chan struct{})
 	l.busy = busy
 	p.tasks.Go(func() error {
+		if p.await(previous) != nil || p.running.Acquire(p.ctx, 1) != nil {
+			return context.Cause(p.ctx)
+		}
+		defer p.running.Release(1)
 		if err := task(); err != nil {
 			return err
 		}
 		close(busy)
 		return nil
 	})
-	return nil
+	return context.Cause(p.ctx)
 }
 
 func (p *pass) encode(l *lane, b *column.Batch) (err error) {
@@ -146,11 +146,24 @@ func (p *pass) encode(l *lane, b *column.Batch) (err error) {
 	if err := l.file.Writer.Write(b); err != nil {
 		return err
 	}
-	l.buffered.Store(l.file.Writer.Buffered())
+	l.measure()
 	if l.file.Writer.Size() >= p.sink.opts.TargetSize {
 		return p.closeFile(l)
 	}
 	return nil
+}
+
+func (l *lane) measure() {
+	l.buffered.Store(l.file.Writer.Buffered())
+	l.retained.Store(l.file.Writer.Retained())
+}
+
+func (l *lane) flush() error {
+	if l.file == nil {
+		return nil
+	}
+	defer l.measure()
+	return l.file.Writer.Flush()
 }
 
 func (p *pass) closeFile(l *lane) error {
@@ -160,5 +173,6 @@ func (p *pass) closeFile(l *lane) error {
 	}
 	l.file = nil
 	l.buffered.Store(0)
+	l.retained.Store(0)
 	return p.sink.closeFile(file)
 }

@@ -70,6 +70,7 @@ type Sink struct {
 	closing    errgroup.Group
 
 	logicalRows, storedRows *builderPool
+	copiers                 sync.Pool // of *column.Taker
 
 	mu   sync.Mutex
 	pass *pass
@@ -96,6 +97,7 @@ func NewSink(ctx context.Context, target *delta.Snapshot, opts SinkOptions) *Sin
 	s.hold = len(target.PartitionColumns) > 0 && !target.Table.Store().IsLocal()
 	s.closing.SetLimit(filesAtOnce(target.Table.Store()))
 	s.logicalRows, s.storedRows = newBuilderPool(s.layout.logical), newBuilderPool(s.layout.stored)
+	s.copiers.New = func() any { return new(column.Taker) }
 	s.pass = s.newPass()
 	return s
 }

@@ -15,6 +15,7 @@ import (
 	"deltafs/delta/column"
 	"deltafs/delta/column/columntest"
 	"deltafs/delta/deltatest"
+	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 	"deltafs/delta/store/storetest"
 	"deltafs/delta/view"
@@ -88,6 +89,20 @@ func TestRandomRowsComeBackWhateverTheMemory(t *testing.T) {
 		adds := commitBatches(t, table, write.SinkOptions{Memory: []int64{1, 1 << 20, 0, 1 << 16}[seed%4]}, batches...)
 		same(t, columntest.Sorted(all), table.Rows())
 		same(t, len(partitions), len(adds))
+	}
+}
+
+func TestFileIsCutBeforeItsFooterOutgrowsTheMemory(t *testing.T) {
+	table := deltatest.New(t, "a INT, b INT, c INT, d INT, e INT, f INT, g INT, h INT")
+	batch := columntest.Random(rand.New(rand.NewPCG(1, 1)), table.Snapshot().Schema, 1024)
+	// Little memory keeps the writer from running far ahead of the encoding.
+	opts := write.SinkOptions{Memory: 1 << 20, Parquet: pq.Options{RowGroupRows: 1}}
+	var rows []int64
+	for _, add := range commitBatches(t, table, opts, slices.Repeat([]*column.Batch{batch}, 11)...) {
+		rows = append(rows, delta.NumRecords(add.Stats))
+	}
+	if len(rows) != 2 || rows[0]+rows[1] != 11*1024 {
+		t.Fatalf("the files have %v rows", rows)
 	}
 }
 

@@ -232,7 +232,7 @@ func (in *Input) streamParquet(ctx context.Context, src *source, deliver func(*c
 	defer file.close()
 	var first int64
 	for g := range file.RowGroups() {
-		for b, err := range readByColumns(ctx, binding, g, shareLeaves(len(src.read.Leaves), file.GroupSize(g))) {
+		for b, err := range readGroup(ctx, binding, src.read, g, decodeMemory) {
 			if err != nil {
 				return src.explain(err)
 			}

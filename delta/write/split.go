@@ -12,14 +12,16 @@ import (
 )
 
 const (
-	maxOpenFiles  = 64
-	maxBuckets    = 32
-	spareBuilders = 8
+	maxOpenFiles              = 64
+	maxBuckets                = 32
+	spareBuilders, spareBytes = 8, 16 << 20
 	// leafBytes is the memory in which a column, on average, fills good row groups.
 	leafBytes = 2 << 20
 	// maxLaneBytes is how much a lane gathers before it hands rows on: enough to
 	// make the handover cheap, little enough to stay in the processor's cache.
 	maxLaneBytes = 512 << 10
+	// maxFooterBytes bounds what the open files remember of their finished row groups.
+	maxFooterBytes = 32 << 20
 	// longRun is how many adjacent rows are handed on as they are, which keeps their dictionaries.
 	longRun = 1024
 	// shortRun is the average run below which a batch counts as interleaved.
@@ -32,12 +34,13 @@ const (
 // pass of its own. So a partition's rows stay in order and fill whole files and
 // row groups, in memory that doesn't depend on the number of partitions.
 type pass struct {
-	sink   *Sink
-	ctx    context.Context
-	tasks  *errgroup.Group
-	queued *semaphore.Weighted // the bytes of rows that tasks hold
-	router *router
-	spill  *spill.File
+	sink    *Sink
+	ctx     context.Context
+	tasks   *errgroup.Group
+	queued  *semaphore.Weighted // the bytes of rows that tasks hold
+	running *semaphore.Weighted // the tasks that aren't waiting their turn
+	router  *router
+	spill   *spill.File
 
 	activeFiles int // how many files the memory can feed at once
 
@@ -52,11 +55,13 @@ type pass struct {
 
 func (s *Sink) newPass() *pass {
 	tasks, ctx := errgroup.WithContext(s.ctx)
-	tasks.SetLimit(2 * runtime.GOMAXPROCS(0))
+	fit := s.opts.Memory / int64(leafBytes*len(s.layout.logical.Leaves))
 	return &pass{
 		sink: s, ctx: ctx, tasks: tasks, queued: semaphore.NewWeighted(s.queueBytes),
-		router: newRouter(s.layout.partitionLeaves), spill: spill.New(s.opts.SpillDir),
-		activeFiles: int(min(max(s.opts.Memory/int64(leafBytes*len(s.layout.logical.Leaves)), 2), maxOpenFiles)),
+		// One wide file is encoded on every core.
+		running: semaphore.NewWeighted(min(max(fit, 1), int64(2*runtime.GOMAXPROCS(0)))),
+		router:  newRouter(s.layout.partitionLeaves), spill: spill.New(s.opts.SpillDir),
+		activeFiles: int(min(max(fit, 2), maxOpenFiles)),
 	}
 }
 
@@ -171,39 +176,52 @@ func (p *pass) sendRun(l *lane, b *column.Batch) error {
 	if err := p.handOver(l); err != nil {
 		return err
 	}
-	if err := p.deliver(l, b.Clone(), nil); err != nil {
+	copier := p.sink.copiers.Get().(*column.Taker)
+	if err := p.deliver(l, copier.Copy(b), func() { p.sink.copiers.Put(copier) }); err != nil {
 		return err
 	}
 	return p.relieve()
 }
 
-// relieve ends the largest open row group when the files together hold more
-// than their share of the memory.
+// relieve keeps the files within their share of the memory. It ends the largest
+// open row group, and closes the file whose footer has grown the largest.
 func (p *pass) relieve() error {
+	if l := p.largestOver(maxFooterBytes, func(l *lane) int64 { return l.retained.Load() }); l != nil {
+		if err := p.start(l, func() error { return p.closeFile(l) }); err != nil {
+			return err
+		}
+		return p.await(l.busy)
+	}
+	if l := p.largestOver(p.sink.opts.Memory*2/3, func(l *lane) int64 { return l.buffered.Load() }); l != nil {
+		if err := p.endRowGroup(l); err != nil {
+			return err
+		}
+		return p.await(l.busy)
+	}
+	return nil
+}
+
+// largestOver returns the largest direct lane if their sizes add up to more than limit.
+func (p *pass) largestOver(limit int64, size func(*lane) int64) (largest *lane) {
 	var total, most int64
-	var largest *lane
 	for _, l := range p.direct {
-		n := l.buffered.Load()
+		n := size(l)
 		if total += n; n > most {
 			most, largest = n, l
 		}
 	}
-	if total <= p.sink.opts.Memory*2/3 {
+	if total <= limit {
 		return nil
 	}
-	return p.endRowGroup(largest)
+	return largest
 }
 
 func (p *pass) endRowGroup(l *lane) error {
 	if err := p.handOver(l); err != nil {
 		return err
 	}
-	if err := p.await(l); err != nil || l.file == nil {
-		return err
-	}
 	l.grouped = 0
-	l.buffered.Store(0)
-	return p.start(l, l.file.Writer.Flush)
+	return p.start(l, l.flush)
 }
 
 // finish writes out everything that the pass was given.

@@ -163,13 +163,22 @@ func (v *verbatim) inspectAll(ctx context.Context, group *errgroup.Group, bindin
 	for _, leaf := range leaves {
 		v.stats = append(v.stats, pq.NewStats(leaf))
 	}
+	memory := decodeMemory / int64(runtime.GOMAXPROCS(0))
 	var rows int64
 	for g := range binding.File.RowGroups() {
 		first := rows
 		rows += binding.File.GroupRows(g)
-		shares := shareLeaves(len(leaves), binding.File.GroupSize(g))
+		size := binding.File.GroupSize(g)
+		var shares [][]int
+		for _, band := range bandsOf(binding, g, len(leaves), memory) {
+			shares = append(shares, shareLeaves(band, size)...)
+		}
+		read := func(share []int) column.Batches { return binding.ReadShare(ctx, g, share) }
 		if v.in.rules.spanColumns() {
-			shares = shareLeaves(len(leaves), 0)
+			shares = [][]int{slices.Concat(shares...)}
+			read = func([]int) column.Batches {
+				return readGroup(ctx, binding, v.src.read, g, memory)
+			}
 		}
 		for _, share := range shares {
 			if v.cores.Acquire(ctx, 1) != nil {
@@ -177,8 +186,8 @@ func (v *verbatim) inspectAll(ctx context.Context, group *errgroup.Group, bindin
 			}
 			group.Go(func() error {
 				defer v.cores.Release(1)
-				defer v.in.meter.add(binding.File.GroupSize(g) / int64(len(shares)))
-				return v.inspect(binding.ReadLeaves(ctx, g, share), share, first)
+				defer v.in.meter.add(size / int64(len(shares)))
+				return v.inspect(read(share), share, first)
 			})
 		}
 	}
