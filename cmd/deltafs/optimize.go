@@ -73,7 +73,7 @@ func setupOptimize(cmd *cobra.Command) runner {
 			defer done()
 		} else {
 			// The process is this command's alone, so the collector can be held to the budget.
-			defer debug.SetMemoryLimit(debug.SetMemoryLimit(opts.Memory - opts.Memory/16 - programBytes))
+			defer debug.SetMemoryLimit(debug.SetMemoryLimit(opts.Memory - opts.Memory/10 - programBytes))
 		}
 		result, err := optimize.Run(ctx, table, opts)
 		return optimizeReport(result), err

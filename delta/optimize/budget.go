@@ -27,7 +27,7 @@ func newBudget(memory, target int64, leaves int) budget {
 		cores:      int(cores),
 		partitions: int(min(max(memory/(2*MinMemory), 1), 16)), // an upload holds tens of megabytes
 		groupBytes: min((memory-MinMemory*5/8)/(6*cores), target/4, pq.DefaultRowGroupBytes),
-		runBytes:   int(min(memory/(32*cores), 64<<20)),
+		runBytes:   int(min((memory-MinMemory/4)/(32*cores), 64<<20)),
 		workers:    semaphore.NewWeighted(cores),
 		held:       semaphore.NewWeighted(max(memory-cores*perCore, 0) / 6),
 	}
