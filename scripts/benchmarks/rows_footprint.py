@@ -1,5 +1,6 @@
-"""What a command costs to start, and how much memory a mount holds when idle, crawled and crowded."""
+"""What a command costs to start, and how much memory a mount holds, and a large Z-order and commit take."""
 
+import dataclasses
 import functools
 import json
 import multiprocessing
@@ -12,16 +13,25 @@ from multiprocessing.queues import Queue
 from multiprocessing.synchronize import Barrier, Event
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+
 from benchmarks import measure
 from benchmarks.measure import Sample
 from benchmarks.rows_mount import through_deltafs, through_rclone
-from benchmarks.runner import Bench, Comparison, row
+from benchmarks.rows_optimize import files_of
+from benchmarks.rows_write import empty_table, orders_file
+from benchmarks.runner import Bench, Comparison, fingerprint, row
 from harness import deltafs
 
 MIB = 2**20
 IDLE_BUDGET = 40 * MIB
 MOUNT_BUDGET = 256 * MIB
 ZORDER_MEMORY = 512 * MIB  # The default of --memory.
+LEAST_ZORDER_MEMORY = 64 * MIB
+COMMIT_BUDGET = 512 * MIB
 READERS = 64
 
 
@@ -161,3 +171,41 @@ def crowded(bench: Bench) -> Iterator[Comparison]:
         lambda: _zorder(bench, table, 0),
     )
     yield _within(ZORDER_MEMORY + MOUNT_BUDGET, comparison)
+
+
+@row(28, shaped=False)
+def z_order_in_little_memory(bench: Bench) -> Iterator[Comparison]:
+    table = files_of(bench, 100, 250_000)
+    size = sum(file.stat().st_size for file in table.glob("*.parquet"))
+
+    def within(memory: int) -> Sample:
+        copy = bench.copy(table)
+        sample = bench.deltafs("optimize", copy, "--zorder-by", "province,channel", "--memory", memory)
+        sample.result = fingerprint(DeltaTable(copy).file_uris())
+        return sample
+
+    comparison = bench.compare(
+        f"Z-order {size // MIB:,} MiB with `--memory {LEAST_ZORDER_MEMORY // MIB}MiB`",
+        f"the same with {ZORDER_MEMORY // MIB} MiB",
+        0,
+        lambda: within(LEAST_ZORDER_MEMORY),
+        lambda: within(ZORDER_MEMORY),
+    )
+    yield _within(LEAST_ZORDER_MEMORY, comparison)
+
+
+@row(29)
+def large_commit(bench: Bench) -> Iterator[Comparison]:
+    file = orders_file(dataclasses.replace(bench, scale=1))  # Scale changes the number of files, not their row groups.
+    copies = max(2, round(10e9 * bench.scale / file.stat().st_size))
+
+    def commit(links: int) -> Sample:
+        table, folder = empty_table(bench, pq.read_schema(file), ["dt"]), bench.scratch()
+        for n in range(links):
+            os.link(file, folder / f"{n:05}.parquet")
+        sample = bench.deltafs("commit", table, folder)
+        sample.result = pc.sum(pa.table(DeltaTable(table).get_add_actions())["num_records"]).as_py() / links
+        return sample
+
+    work = f"`commit` {copies * file.stat().st_size / 1e9:.1f} GB of Parquet over 30 partitions"
+    yield _within(COMMIT_BUDGET, bench.compare(work, "one of its files", 0, lambda: commit(copies), lambda: commit(1)))

@@ -21,7 +21,7 @@ Z_FILTER = "province = 'GD' and channel = 'live'"
 SNAPPY = WriterProperties(compression="SNAPPY")
 
 
-def _files_of(bench: Bench, files: int, rows: int) -> Path:
+def files_of(bench: Bench, files: int, rows: int) -> Path:
     """An unpartitioned table. Scale and shape change the number of files, since their size decides the work."""
     files = max(2, bench.rows(files * rows) // rows)
 
@@ -88,19 +88,19 @@ def _compare(
 
 @row(14)
 def compact_large_files(bench: Bench) -> Iterator[Comparison]:
-    table = _files_of(bench, 100, 250_000)
+    table = files_of(bench, 100, 250_000)
     yield _compare(bench, "Compact files of 250,000 rows", 5, table, _compact, 1024 * MIB)
 
 
 @row(15)
 def compact_small_files(bench: Bench) -> Iterator[Comparison]:
-    table = _files_of(bench, 5000, 2000)
+    table = files_of(bench, 5000, 2000)
     yield _compare(bench, "Compact files of 2,000 rows", 2, table, _compact, 1024 * MIB)
 
 
 @row(16)
 def z_order(bench: Bench) -> Iterator[Comparison]:
-    table = _files_of(bench, 40, 250_000)
+    table = files_of(bench, 40, 250_000)
     target = sum(file.stat().st_size for file in table.glob("*.parquet")) // 10  # Enough files to skip some.
     found = _compare(bench, "Z-order by two columns", 2, table, _z_order, target, "--zorder-by", ",".join(Z_COLUMNS))
     if found.ours.peak > 512 * MIB:

@@ -16,7 +16,7 @@ from benchmarks.measure import Sample
 from benchmarks.runner import Bench, Comparison, fingerprint, row
 
 
-def _empty_table(bench: Bench, schema: pa.Schema, partition_by: list[str] | None) -> Path:
+def empty_table(bench: Bench, schema: pa.Schema, partition_by: list[str] | None) -> Path:
     table = bench.scratch() / "table"
     DeltaTable.create(table, schema, partition_by=partition_by)
     return table
@@ -61,14 +61,14 @@ def _compare(
     """Times `send(mount point, source)` against delta-rs's `append(table, source, codec)`, each on an empty table."""
 
     def ours() -> Sample:
-        table = _empty_table(bench, schema, partition_by)
+        table = empty_table(bench, schema, partition_by)
         with bench.mount(table) as mount:
             seconds = send(mount.path, source).seconds
             peak = mount.peak()
         return Sample(seconds, peak, _result(table))
 
     def theirs() -> Sample:
-        table = _empty_table(bench, schema, partition_by)
+        table = empty_table(bench, schema, partition_by)
         sample = measure.python(append, table, source, inputs.SHAPES[bench.shape].codec)
         return Sample(sample.seconds, sample.peak, _result(table))
 
@@ -89,19 +89,19 @@ def _copy_each(mount: Path, files: list[Path]) -> Sample:
     return measure.here(lambda: [shutil.copyfile(file, mount / "@append" / file.name) for file in files])
 
 
-def _orders(bench: Bench) -> Path:
+def orders_file(bench: Bench) -> Path:
     return bench.input("append.parquet", lambda path: bench.write_parquet(bench.generate(bench.rows(5_000_000)), path))
 
 
 @row(10)
 def one_file(bench: Bench) -> Iterator[Comparison]:
-    file = _orders(bench)
+    file = orders_file(bench)
     yield _compare(bench, "`cp` Parquet into `@append`", 3, pq.read_schema(file), None, file, _cp, _append_parquet)
 
 
 @row(11)
 def split(bench: Bench) -> Iterator[Comparison]:
-    file = _orders(bench)
+    file = orders_file(bench)
     schema = pq.read_schema(file)
     yield _compare(bench, "The same over 30 partitions", 2, schema, ["dt"], file, _cp, _append_parquet)
 
