@@ -25,12 +25,26 @@ func (a *authors) has(ctx context.Context, threads *threadGroups) bool {
 	return slices.Contains(*a, threads.processOf(callerThread(ctx)))
 }
 
+// programSize is how much of its executable the thread has mapped, as in "12 kB".
+func (t thread) programSize() (size string, hasMemory bool) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", t, t))
+	_, rest, found := strings.Cut(string(status), "\nVmExe:")
+	size, _, _ = strings.Cut(rest, "\n")
+	return strings.TrimSpace(size), found
+}
+
+// execing reports whether the thread is closing files on its way to another
+// program. On many kernels, reading its stat or io then waits for the exec, which
+// waits for the flush.
+func (t thread) execing() bool {
+	size, _ := t.programSize()
+	return size == "0 kB"
+}
+
 // dying reports whether the thread is exiting because of a signal or a failure.
 func (t thread) dying() bool {
-	// An exiting thread gives up its memory before its files. Look at that first:
-	// stat can't be read while the thread is in exec, which also closes files.
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/status", t, t))
-	if err != nil || strings.Contains(string(status), "\nVmSize:") {
+	// An exiting thread gives up its memory before its files, and one in exec doesn't.
+	if _, hasMemory := t.programSize(); hasMemory {
 		return false
 	}
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/stat", t, t))

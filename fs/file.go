@@ -212,7 +212,7 @@ func (h *fileHandle) Fsync(context.Context, uint32) syscall.Errno { return 0 }
 // Flush, unlike Release, arrives before close returns. It also arrives when a
 // child of the reader closes its copy of the descriptor.
 func (h *fileHandle) Flush(ctx context.Context) syscall.Errno {
-	if caller := callerThread(ctx); h.closed != nil && h.node.server.threads.processOf(caller) == h.reader {
+	if caller := callerThread(ctx); h.closed != nil && h.node.server.threads.processOf(caller) == h.reader && !caller.execing() {
 		h.closeOnce.Do(func() { h.closed(caller) })
 	}
 	return 0
