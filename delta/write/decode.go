@@ -27,7 +27,7 @@ func shareLeaves(leaves []int, size int64) [][]int {
 }
 
 // decodeMemory bounds the pages and dictionaries that are held to read a row group.
-const decodeMemory = 96 << 20
+const decodeMemory = 48 << 20
 
 // bandsOf cuts a row group's leaves into runs that can each be read in so much
 // memory. The last is the fullest.
