@@ -173,6 +173,11 @@ func (f *renderedFile) advance(ctx context.Context, c *textCursor) error {
 		c.pieces[0].release()
 		c.pieces = c.pieces[1:]
 	}
+	if cap(*p.text) > 2*p.size { // many small pieces must not each hold a large buffer
+		fitted := slices.Clone(*p.text)
+		p.release()
+		p.text = &fitted
+	}
 	c.pieces, c.end = append(c.pieces, p), c.end+int64(p.size)
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -69,7 +69,8 @@ type model struct {
 	mapped bool
 
 	versions []modelVersion
-	retained int // the first version that no vacuum has touched
+	retained int          // the first version that no vacuum has touched
+	reversed map[int]bool // versions that were undone or rolled back, and can't be again
 	serial   int
 	history  []string
 }
@@ -77,7 +78,7 @@ type model struct {
 func oneOf[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
 
 func newModel(t *testing.T, seed uint64) *model {
-	m := &model{t: t, rng: rand.New(rand.NewPCG(seed, 0)), home: t.TempDir()}
+	m := &model{t: t, rng: rand.New(rand.NewPCG(seed, 0)), home: t.TempDir(), reversed: map[int]bool{}}
 	var options []string
 	for _, option := range []string{
 		"p", "delta.enableDeletionVectors=true", "delta.columnMapping.mode=" + oneOf(m.rng, "name", "id"),
@@ -283,8 +284,12 @@ func (m *model) goBack(v modelVersion) modelVersion {
 	n := m.retained + m.rng.IntN(len(m.versions)-1-m.retained)
 	before, after := m.versions[n], m.versions[n+1]
 	added, removed := minus(after.rows, before.rows), minus(before.rows, after.rows)
-	if len(added)+len(removed) == 0 || !slices.Equal(before.columns, v.columns) || !slices.Equal(after.columns, v.columns) || m.rng.IntN(3) == 0 {
+	sameColumns := slices.Equal(before.columns, v.columns) && slices.Equal(after.columns, v.columns)
+	if len(added)+len(removed) == 0 || !sameColumns || m.reversed[n+1] || m.rng.IntN(3) == 0 {
 		m.control("restore", "--version %d", n)
+		for later := n + 1; later < len(m.versions); later++ {
+			m.reversed[later] = true
+		}
 		return before
 	}
 	if len(minus(added, v.rows)) > 0 {
@@ -294,6 +299,7 @@ func (m *model) goBack(v modelVersion) modelVersion {
 		return v
 	}
 	m.control("restore", "--undo %d", n+1)
+	m.reversed[n+1] = true
 	return modelVersion{v.columns, append(minus(v.rows, added), removed...)}
 }
 
