@@ -25,7 +25,7 @@ const touchEvery = time.Minute
 type disk struct {
 	dir   string
 	quota *quota
-	packs [packCount]pack
+	packs [packCount + notePackCount]pack
 
 	damaged, failures atomic.Int64
 	failing           atomic.Bool // the last entry wasn't stored
@@ -70,6 +70,13 @@ func (k *disk) path(d digest) string {
 }
 
 func (k *disk) packOf(d digest) *pack { return &k.packs[int(d[0])%packCount] }
+
+func (k *disk) notesOf(d digest) *pack { return &k.packs[packCount+int(d[0])%notePackCount] }
+
+// note is put for a note, which is small.
+func (k *disk) note(d digest, data []byte) bool {
+	return k != nil && len(data) <= maxPacked && k.stored(k.notesOf(d).put(d, data, k.quota))
+}
 
 // has reports whether an entry of that size is likely to be there.
 func (k *disk) has(d digest, size int64) bool {
@@ -123,15 +130,18 @@ const maxEntry = math.MaxInt32 / 2
 
 // put reports whether the entry was stored.
 func (k *disk) put(d digest, data []byte) bool {
-	var err error
 	switch {
 	case k == nil || len(data) > maxEntry:
 		return false
 	case len(data) <= maxPacked:
-		err = k.packOf(d).put(d, data, k.quota)
+		return k.stored(k.packOf(d).put(d, data, k.quota))
 	default:
-		err = k.putFile(d, data)
+		return k.stored(k.putFile(d, data))
 	}
+}
+
+// stored records how a write ended.
+func (k *disk) stored(err error) bool {
 	k.report(err)
 	k.failing.Store(err != nil)
 	return err == nil

@@ -6,7 +6,7 @@ func (c *Cache) Note(key string, data []byte) {
 	if c == nil {
 		return
 	}
-	if d := digestOf(key); len(data) > maxPacked || !c.disk.put(d, data) {
+	if d := digestOf(key); !c.disk.note(d, data) {
 		c.memory.add(d, &entry{data: data})
 	}
 }
@@ -22,7 +22,7 @@ func (c *Cache) Recall(key string) ([]byte, bool) {
 		return e.data, true
 	}
 	if c.disk != nil {
-		if data, ok := c.disk.packOf(d).get(d); ok {
+		if data, ok := c.disk.notesOf(d).get(d); ok {
 			c.diskHits.Add(1)
 			return data, true
 		}

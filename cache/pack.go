@@ -13,6 +13,8 @@ const (
 	maxPacked = 8 << 10
 	// packCount spreads small entries, so that one lookup indexes few of them.
 	packCount = 32
+	// notePackCount more are kept for notes, which small files would otherwise crowd out.
+	notePackCount = 8
 	// maxPack bounds a pack, and so its index and the time to build it.
 	maxPack = 16 << 20
 )
