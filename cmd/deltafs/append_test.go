@@ -12,19 +12,11 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"deltafs/delta/column/columntest"
 	"deltafs/delta/deltatest"
 	"deltafs/delta/pq"
 )
-
-func orFail(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // idsParquet is a file whose one column, id, has these values.
 func idsParquet(t testing.TB, ids ...any) []byte {
@@ -36,16 +28,16 @@ func idsParquet(t testing.TB, ids ...any) []byte {
 	var file bytes.Buffer
 	s := columntest.Schema(t, "id BIGINT")
 	w := pq.NewWriter(&file, s, pq.Options{})
-	orFail(t, w.Write(columntest.Batch(t, s, rows)))
+	noError(t, w.Write(columntest.Batch(t, s, rows)))
 	_, err := w.Close()
-	orFail(t, err)
+	noError(t, err)
 	return file.Bytes()
 }
 
 func namesIn(t testing.TB, dir string) string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	orFail(t, err)
+	noError(t, err)
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
@@ -57,11 +49,7 @@ func namesIn(t testing.TB, dir string) string {
 // kernel reports after close has returned.
 func awaitNames(t testing.TB, dir, want string) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); namesIn(t, dir) != want; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("%s has %q, want %q", dir, namesIn(t, dir), want)
-		}
-	}
+	waitUntil(t, fmt.Sprintf("%s has %q", dir, want), func() bool { return namesIn(t, dir) == want })
 }
 
 func TestEachToolAppendsExactlyOnce(t *testing.T) {
@@ -79,14 +67,14 @@ func TestEachToolAppendsExactlyOnce(t *testing.T) {
 		`cp "$1" "$3/f" && mv "$3/f" "$2"`,
 	} {
 		content, source := idsParquet(t, i), filepath.Join(t.TempDir(), "in.parquet")
-		orFail(t, os.WriteFile(source, content, 0o644))
+		noError(t, os.WriteFile(source, content, 0o644))
 		target := m.path("@append", fmt.Sprint(i, ".parquet"))
 		run(t, "sh", "-ec", script, "sh", source, target, m.path("@staging"))
 
 		version, err := os.ReadFile(m.path("@info/version"))
-		orFail(t, err)
+		noError(t, err)
 		receipt, err := os.Stat(target)
-		orFail(t, err)
+		noError(t, err)
 		if string(version) != fmt.Sprintln(i+1) || len(table.Rows()) != i+1 || receipt.Size() != int64(len(content)) {
 			t.Fatalf("%s: version %s, %d rows, a receipt of %d bytes", script, version, len(table.Rows()), receipt.Size())
 		}
@@ -100,7 +88,7 @@ func TestAReceiptRefusesTheSameBytesAcrossRemounts(t *testing.T) {
 	table, home := deltatest.New(t, "id BIGINT"), t.TempDir()
 	m := mountIn(t, home, table.Dir)
 	target := m.path("@append/a.parquet")
-	orFail(t, os.WriteFile(target, idsParquet(t, 1), 0o644))
+	noError(t, os.WriteFile(target, idsParquet(t, 1), 0o644))
 	m.stop(syscall.SIGKILL)
 	mountIn(t, home, table.Dir)
 
@@ -110,9 +98,9 @@ func TestAReceiptRefusesTheSameBytesAcrossRemounts(t *testing.T) {
 	if _, err := os.ReadFile(target); !errors.Is(err, syscall.ENODATA) {
 		t.Errorf("reading a receipt: %v", err)
 	}
-	orFail(t, os.WriteFile(target, idsParquet(t, 2), 0o644))
-	orFail(t, os.Remove(target))
-	orFail(t, os.WriteFile(target, idsParquet(t, 2), 0o644))
+	noError(t, os.WriteFile(target, idsParquet(t, 2), 0o644))
+	noError(t, os.Remove(target))
+	noError(t, os.WriteFile(target, idsParquet(t, 2), 0o644))
 	if want := columntest.Sorted([][]any{{1}, {2}, {2}}); !slices.Equal(table.Rows(), want) {
 		t.Errorf("got %v, want %v", table.Rows(), want)
 	}
@@ -122,35 +110,34 @@ func TestWhatIsNotCommittedEndsUpInStaging(t *testing.T) {
 	table := deltatest.New(t, "id BIGINT NOT NULL")
 	m := mount(t, table.Dir)
 	whole, source := idsParquet(t, 1), filepath.Join(t.TempDir(), "whole")
-	orFail(t, os.WriteFile(source, whole, 0o644))
+	noError(t, os.WriteFile(source, whole, 0o644))
 
 	for name, content := range map[string][]byte{"cut.parquet": whole[:len(whole)-1], "null.parquet": idsParquet(t, 1, nil)} {
 		if err := os.WriteFile(m.path("@append", name), content, 0o644); !errors.Is(err, syscall.EBADMSG) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	orFail(t, os.WriteFile(m.path("@append/empty.parquet"), nil, 0o644))
+	noError(t, os.WriteFile(m.path("@append/empty.parquet"), nil, 0o644))
 
 	// dd has written every byte, but is killed while it waits for more.
 	dd := exec.Command("dd", "bs=1M", "of="+m.path("@append/killed.parquet"))
 	input, err := dd.StdinPipe()
-	orFail(t, err)
-	orFail(t, dd.Start())
+	noError(t, err)
+	noError(t, dd.Start())
 	_, err = input.Write(whole)
-	orFail(t, err)
-	for size := int64(0); size < int64(len(whole)); time.Sleep(time.Millisecond) {
-		if info, err := os.Stat(m.path("@append/killed.parquet")); err == nil {
-			size = info.Size()
-		}
-	}
-	orFail(t, dd.Process.Kill())
+	noError(t, err)
+	waitUntil(t, "dd has written", func() bool {
+		info, err := os.Stat(m.path("@append/killed.parquet"))
+		return err == nil && info.Size() == int64(len(whole))
+	})
+	noError(t, dd.Process.Kill())
 	_ = dd.Wait()
 
 	awaitNames(t, m.path("@staging"), "cut.parquet cut.parquet.error empty.parquet empty.parquet.error "+
 		"killed.parquet killed.parquet.error null.parquet null.parquet.error")
 	awaitNames(t, m.path("@append"), "")
 	reason, err := os.ReadFile(m.path("@staging/null.parquet.error"))
-	orFail(t, err)
+	noError(t, err)
 	if !strings.HasPrefix(string(reason), "null.parquet") || !strings.Contains(string(reason), "row 2") || table.Snapshot().Version != 0 {
 		t.Errorf("version %d, and the reason is %s", table.Snapshot().Version, reason)
 	}
@@ -162,12 +149,12 @@ func TestWritersOfOneNameDoNotMix(t *testing.T) {
 	var files []*os.File
 	for id := range 2 {
 		f, err := os.Create(target)
-		orFail(t, err)
+		noError(t, err)
 		_, err = f.Write(idsParquet(t, id))
-		orFail(t, err)
+		noError(t, err)
 		files = append(files, f)
 	}
-	orFail(t, errors.Join(files[0].Close(), files[1].Close()))
+	noError(t, errors.Join(files[0].Close(), files[1].Close()))
 	if want := columntest.Sorted([][]any{{0}, {1}}); !slices.Equal(table.Rows(), want) {
 		t.Errorf("got %v, want %v", table.Rows(), want)
 	}

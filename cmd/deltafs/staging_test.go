@@ -22,7 +22,7 @@ func TestStagingIsAnOrdinaryDirectory(t *testing.T) {
 	for name, test := range posixtest.All {
 		if !slices.Contains(needLinks, name) && name != notPOSIX {
 			t.Run(name, func(t *testing.T) {
-				orFail(t, os.Mkdir(m.path("@staging", name), 0o755))
+				noError(t, os.Mkdir(m.path("@staging", name), 0o755))
 				test(t, m.path("@staging", name))
 			})
 		}
@@ -32,16 +32,16 @@ func TestStagingIsAnOrdinaryDirectory(t *testing.T) {
 func TestAFileOpenForWritingFailsItsBatch(t *testing.T) {
 	table := deltatest.New(t, "id BIGINT")
 	m := mount(t, table.Dir)
-	orFail(t, os.Mkdir(m.path("@staging/job"), 0o755))
+	noError(t, os.Mkdir(m.path("@staging/job"), 0o755))
 	f, err := os.Create(m.path("@staging/job/a.csv"))
-	orFail(t, err)
+	noError(t, err)
 	_, err = f.WriteString("id\n1\n")
-	orFail(t, err)
+	noError(t, err)
 	if err := os.Rename(m.path("@staging/job"), m.path("@append/job")); !errors.Is(err, syscall.EBUSY) {
 		t.Errorf("while open: %v", err)
 	}
 	_, err = f.WriteString("2\n")
-	orFail(t, errors.Join(err, f.Close(), os.Rename(m.path("@staging/job"), m.path("@append/job"))))
+	noError(t, errors.Join(err, f.Close(), os.Rename(m.path("@staging/job"), m.path("@append/job"))))
 	if staged := namesIn(t, m.path("@staging")); len(table.Rows()) != 2 || staged != "" {
 		t.Errorf("%d rows, and @staging has %q", len(table.Rows()), staged)
 	}
@@ -59,16 +59,16 @@ func TestAControlLineRunsOnceAndOnlyWhole(t *testing.T) {
 	}
 
 	f, err := os.OpenFile(control, os.O_WRONLY, 0)
-	orFail(t, err)
+	noError(t, err)
 	for _, part := range []string{"--where 'id ", "= 1'\r\n", "\n"} {
 		_, err = f.WriteString(part)
-		orFail(t, err)
+		noError(t, err)
 	}
 	if _, err := f.WriteString("--where true\n"); !errors.Is(err, syscall.EINVAL) {
 		t.Errorf("a second line: %v", err)
 	}
-	orFail(t, f.Close())
-	orFail(t, os.WriteFile(control, []byte("--where id=2"), 0))
+	noError(t, f.Close())
+	noError(t, os.WriteFile(control, []byte("--where id=2"), 0))
 	if err := os.WriteFile(control, []byte(strings.Repeat("x", 2<<20)), 0); !errors.Is(err, syscall.EFBIG) {
 		t.Errorf("an endless line: %v", err)
 	}

@@ -21,7 +21,7 @@ def record(row: Row, bench: Bench, comparison: Comparison) -> Record:
 
     return {
         "row": row.number,
-        "source": row.measure.__name__,
+        "source": f"{row.measure.__module__}.{row.measure.__name__}",
         "shape": bench.shape,
         "scale": bench.scale,
         "work": comparison.work,
