@@ -82,6 +82,8 @@ def _variants(standard: list[Record], others: list[Record]) -> str:
     def cell(r: Record | None) -> str:
         return "" if r is None else f"{r['ratio']:.2f}x" if _met(r) else f"**{r['ratio']:.2f}x**"
 
+    if not others:
+        return "Other shapes and sizes have not been measured."
     inputs = sorted({(r["shape"] != "orders", r["shape"], r["scale"]) for r in others})
     columns = [places([r for r in others if (r["shape"], r["scale"]) == key[1:]]) for key in inputs]
     lines = [
@@ -90,18 +92,19 @@ def _variants(standard: list[Record], others: list[Record]) -> str:
     ]
     for place, r in places(standard).items():
         lines.append([str(r["row"]), r["work"], *(cell(column.get(place)) for column in columns)])
-    return "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
+    table = "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
+    return f"Ratios from one run of each side. A miss is in bold, and a blank was not measured.\n\n{table}"
 
 
 def _chart(records: list[Record]) -> str:
     """Ratios as bars on a log scale from 1x, with a tick at each target."""
-    left, step, height = 560, 20, 20 * len(records) + 50
+    left, step, height = 620, 20, 20 * len(records) + 50
 
     def x(ratio: float) -> float:
         return round(left + 70 * math.log2(min(max(ratio, 0.4), 32)), 1)
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="980" height="{height}" style="font:11px sans-serif">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="1050" height="{height}" style="font:11px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{left}" y="14">times as fast as the peer (black tick: target; orange: missed)</text>',
     ]
