@@ -48,7 +48,7 @@ func (t *tile) interleave(dst []byte, l *rowLayout, columns []cells, rows int) [
 		}
 		for i, start := range starts {
 			dst = append(dst, t.text[start:start+t.sizes[i]]...)
-			for _, c := range before {
+			for _, c := range before { //nolint:staticcheck // a byte or two: append would call memmove
 				dst = append(dst, c)
 			}
 		}
