@@ -2,12 +2,12 @@ package optimize
 
 import (
 	"context"
-	"iter"
 	"sync/atomic"
 
 	"github.com/parquet-go/parquet-go/format"
 
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
 	"deltafs/delta/pq"
@@ -99,7 +99,7 @@ type part struct {
 func (j *job) parts(ctx context.Context) ([]part, error) {
 	var parts []part
 	split := func(ctx context.Context, i int) ([]part, error) { return j.split(ctx, &j.inputs[i]) }
-	for some, err := range inOrder(ctx, len(j.inputs), j.window(), split, nil) {
+	for some, err := range ahead.InOrder(ctx, len(j.inputs), j.window(), split, nil) {
 		if err != nil {
 			return nil, err
 		}
@@ -181,7 +181,7 @@ func (j *job) batches(ctx context.Context, parts []part, leaves []int) column.Ba
 	}
 	return func(yield func(*column.Batch, error) bool) {
 		next := 0
-		for r, err := range inOrder(ctx, len(parts), j.window(), open, (*view.Reader).Close) {
+		for r, err := range ahead.InOrder(ctx, len(parts), j.window(), open, (*view.Reader).Close) {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -228,51 +228,6 @@ func (j *job) groupBatches(ctx context.Context, r *view.Reader, g int, leaves []
 			}
 			copy(batch.Leaves[data:], rows.Leaves[len(j.view.Schema.Leaves):])
 			if batch.Rows = rows.Rows; !yield(batch, nil) {
-				return
-			}
-		}
-	}
-}
-
-// inOrder yields items 0 to n-1, making up to window of them at once. Each is
-// released, if release isn't nil, once it has been yielded or never will be.
-func inOrder[T any](ctx context.Context, n, window int, produce func(context.Context, int) (T, error), release func(T)) iter.Seq2[T, error] {
-	type result struct {
-		item T
-		err  error
-	}
-	drop := func(r result) {
-		if r.err == nil && release != nil {
-			release(r.item)
-		}
-	}
-	return func(yield func(T, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		var pending []chan result
-		defer func() {
-			cancel()
-			for _, done := range pending {
-				drop(<-done)
-			}
-		}()
-		for next := 0; next < n || len(pending) > 0; {
-			for ; next < n && len(pending) < window; next++ {
-				done, i := make(chan result, 1), next
-				pending = append(pending, done)
-				run := func() {
-					item, err := produce(ctx, i)
-					done <- result{item, err}
-				}
-				if window == 1 {
-					run()
-				} else {
-					go run()
-				}
-			}
-			r := <-pending[0]
-			pending = pending[1:]
-			more := yield(r.item, r.err)
-			if drop(r); !more || r.err != nil {
 				return
 			}
 		}

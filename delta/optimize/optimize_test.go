@@ -13,9 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/google/go-cmp/cmp"
 
 	"deltafs/delta"
@@ -23,7 +21,6 @@ import (
 	"deltafs/delta/column"
 	"deltafs/delta/column/columntest"
 	"deltafs/delta/deltatest"
-	"deltafs/delta/dv"
 	"deltafs/delta/expr"
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
@@ -36,19 +33,6 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
-}
-
-// hide gives a file without a deletion vector one.
-func hide(t *testing.T, table *deltatest.Table, f delta.File, rows ...uint64) {
-	t.Helper()
-	ctx := t.Context()
-	txn := must(table.Begin(ctx, delta.CommitOptions{}))
-	add := must(txn.Snapshot.Add(ctx, f))
-	txn.Remove(add.Remove(time.Now(), true))
-	add.DeletionVector = &must(dv.Write(ctx, table.Store(), []*roaring64.Bitmap{roaring64.BitmapOf(rows...)}))[0]
-	add.Stats, add.DataChange = delta.LooseStats(add.Stats, delta.NumRecords(add.Stats)), true
-	txn.Add(add)
-	must(txn.Commit(ctx, delta.Operation{Name: "DELETE"}))
 }
 
 // rowsOf returns a version's rows, with their ids if it tracks them.
@@ -116,7 +100,7 @@ func TestRandomHistoriesKeepTheirRows(t *testing.T) {
 					table.Append(rows...)
 				case choice < 7:
 					if f := files[rng.IntN(len(files))]; f.DV == nil {
-						hide(t, table, f.File, rng.Uint64N(uint64(must(s.Rows(t.Context(), f.File)))))
+						table.Hide(f.File, rng.Uint64N(uint64(must(s.Rows(t.Context(), f.File)))))
 					}
 				case choice == 7:
 					table.Alter(alter.Changes{AddColumns: columntest.Schema(t, fmt.Sprintf("added%d DECIMAL(22,2)", step)).Fields})
@@ -159,7 +143,7 @@ func TestLargeGroupsAreCopiedAndSmallOnesMerged(t *testing.T) {
 		table := deltatest.New(t, "id BIGINT NOT NULL", "delta.enableDeletionVectors=true", "delta.enableRowTracking="+tracking)
 		s := table.Snapshot().Schema
 		worn := slices.Collect(table.AppendBatch(numbers(s, 0, largeRows, serial)).Files())[0]
-		hide(t, table, worn, 7)
+		table.Hide(worn, 7)
 		table.AppendBatch(numbers(s, largeRows, largeRows, serial))
 		table.Append([]any{-1})
 		table.Append([]any{-2})
@@ -294,7 +278,7 @@ func TestADeleteMeanwhileIsNotUndone(t *testing.T) {
 	table := twoFiles(t, "delta.enableDeletionVectors=true")
 	files := dataFiles(t, table.Dir)
 	_, err := Run(t.Context(), table.Table, meanwhile(func() {
-		hide(t, table, slices.Collect(table.Snapshot().Files())[0], 0)
+		table.Hide(slices.Collect(table.Snapshot().Files())[0], 0)
 	}))
 	files = append(must(filepath.Glob(table.Dir+"/deletion_vector_*.bin")), files...)
 	if !errors.Is(err, fault.Conflict) || len(table.Rows()) != 2 || !slices.Equal(files, dataFiles(t, table.Dir)) {

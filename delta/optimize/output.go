@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
 	"deltafs/delta/spill"
@@ -102,7 +103,7 @@ type output struct {
 func (out *output) write(ctx context.Context, tasks []task) error {
 	start := func(ctx context.Context, i int) (*piece, error) { return tasks[i].make(ctx) }
 	next := 0
-	for p, err := range inOrder(ctx, len(tasks), max(2*out.cores, out.window()/2), start, func(p *piece) { p.close() }) {
+	for p, err := range ahead.InOrder(ctx, len(tasks), max(2*out.cores, out.window()/2), start, func(p *piece) { p.close() }) {
 		if err == nil && tasks[next].newFile {
 			err = out.closeFile(ctx)
 		}
