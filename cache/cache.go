@@ -34,8 +34,9 @@ type Cache struct {
 	running    sync.WaitGroup     // block transfers
 	slots      [now]chan struct{} // one token for each prefetch under way
 
+	fills Flights[digest, []byte]
+
 	mu     sync.Mutex
-	fills  map[digest]*fill
 	blocks map[digest]*pendingBlock
 
 	memoryHits, diskHits, misses atomic.Int64
@@ -55,7 +56,6 @@ func Open(dir string, opts Options) (*Cache, error) {
 		memory: newMemory(opts.Memory - opts.Memory/8),
 		recent: newMemory(opts.Memory / 8),
 		slots:  [now]chan struct{}{make(chan struct{}, maxPrefetches), make(chan struct{}, maxPrefetches)},
-		fills:  map[digest]*fill{},
 		blocks: map[digest]*pendingBlock{},
 	}
 	if opts.Disk > 0 {
@@ -117,17 +117,6 @@ func (c *Cache) put(d digest, data []byte) {
 	c.disk.put(d, data)
 }
 
-// fill is one computation of an entry, and those who wait for it.
-type fill struct {
-	waiters int // guarded by Cache.mu
-	cancel  context.CancelFunc
-	done    chan struct{}
-	data    []byte
-	err     error
-
-	orphaned atomic.Bool // the caller that started it has given up
-}
-
 // Get returns key's bytes, from compute if they aren't cached. Concurrent misses
 // share one call, which is cancelled only when all of them are. Errors aren't kept.
 func (c *Cache) Get(ctx context.Context, key string, compute func(context.Context) ([]byte, error)) ([]byte, error) {
@@ -139,73 +128,16 @@ func (c *Cache) Get(ctx context.Context, key string, compute func(context.Contex
 		c.memoryHits.Add(1)
 		return e.data, nil
 	}
-	for {
-		if err := ctx.Err(); err != nil {
-			return nil, err
+	return c.fills.Do(ctx, context.WithoutCancel(ctx), d, func(ctx context.Context) ([]byte, error) {
+		if data, cached := c.lookup(d); cached {
+			return data, nil
 		}
-		f, started := c.joinFill(ctx, d, compute)
-		select {
-		case <-f.done:
-			// compute may use what its own caller opened, and closed on giving up.
-			if f.err != nil && !started && f.orphaned.Load() {
-				continue
-			}
-			return f.data, f.err
-		case <-ctx.Done():
-			f.orphaned.CompareAndSwap(false, started)
-			c.leaveFill(d, f)
-			return nil, ctx.Err()
+		data, err := compute(ctx)
+		if err == nil {
+			c.put(d, data)
 		}
-	}
-}
-
-func (c *Cache) joinFill(ctx context.Context, d digest, compute func(context.Context) ([]byte, error)) (f *fill, started bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f, running := c.fills[d]
-	if !running {
-		f = &fill{done: make(chan struct{})}
-		ctx, f.cancel = context.WithCancel(context.WithoutCancel(ctx))
-		c.fills[d] = f
-		go c.runFill(ctx, d, f, compute)
-	}
-	f.waiters++
-	return f, !running
-}
-
-func (c *Cache) leaveFill(d digest, f *fill) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if f.waiters--; f.waiters == 0 {
-		c.endFill(d, f)
-	}
-}
-
-// endFill is called with c.mu held.
-func (c *Cache) endFill(d digest, f *fill) {
-	f.cancel()
-	if c.fills[d] == f {
-		delete(c.fills, d)
-	}
-}
-
-func (c *Cache) runFill(ctx context.Context, d digest, f *fill, compute func(context.Context) ([]byte, error)) {
-	defer func() {
-		if p := recover(); p != nil { // no caller's recover covers this goroutine
-			f.data, f.err = nil, fmt.Errorf("computing a cache entry: %v", p)
-		}
-		c.mu.Lock()
-		c.endFill(d, f)
-		c.mu.Unlock()
-		close(f.done)
-	}()
-	var cached bool
-	if f.data, cached = c.lookup(d); cached {
-		return
-	}
-	if f.data, f.err = compute(ctx); f.err == nil {
-		c.put(d, f.data)
-	}
+		return data, err
+	})
 }
 
 // Stats counts a cache's work since Open.

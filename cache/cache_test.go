@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 )
 
 func open(t *testing.T, dir string, opts Options) *Cache {
@@ -115,24 +116,29 @@ func TestClearingTheDirectoryInUse(t *testing.T) {
 }
 
 func TestOneFillOutlivesItsFirstCaller(t *testing.T) {
-	c := open(t, "", Options{Memory: 1 << 20})
+	c := open(t, "", Options{})
 	var fills atomic.Int32
-	release := make(chan struct{})
-	compute := func(ctx context.Context) ([]byte, error) {
-		fills.Add(1)
-		<-release
-		return []byte("value"), ctx.Err()
-	}
-	impatient, giveUp := context.WithCancel(t.Context())
-	first, _ := c.joinFill(impatient, digestOf("key"), compute)
-	second, _ := c.joinFill(t.Context(), digestOf("key"), compute)
-	giveUp()
-	c.leaveFill(digestOf("key"), first)
-	close(release)
-	<-second.done
-	if got, err := c.Get(t.Context(), "key", compute); string(got) != "value" || second.err != nil || fills.Load() != 1 {
-		t.Errorf("got %q, %v and %v after %d fills", got, err, second.err, fills.Load())
-	}
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		compute := func(ctx context.Context) ([]byte, error) {
+			fills.Add(1)
+			<-release
+			return []byte("value"), ctx.Err()
+		}
+		impatient, giveUp := context.WithCancel(t.Context())
+		go func() { _, _ = c.Get(impatient, "key", compute) }()
+		synctest.Wait()
+		go func() {
+			if got, err := c.Get(t.Context(), "key", compute); string(got) != "value" || fills.Load() != 1 {
+				t.Errorf("got %q and %v after %d fills", got, err, fills.Load())
+			}
+		}()
+		synctest.Wait()
+		giveUp()
+		synctest.Wait()
+		close(release)
+		synctest.Wait()
+	})
 	if _, err := c.Get(t.Context(), "other", func(context.Context) ([]byte, error) { panic("bad input") }); err == nil {
 		t.Error("a panic gave no error")
 	}

@@ -2,8 +2,10 @@ package fs
 
 import (
 	"context"
+	"fmt"
 	"hash/maphash"
 	"path"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -42,6 +44,17 @@ func (n *node) serve(ctx context.Context, op, name string, work func(context.Con
 		observe(op, time.Since(began), code)
 	}
 	return code
+}
+
+// guarded turns a panic in work into an error, so that it fails one request
+// and not the mount.
+func guarded(work func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("internal error; please report it: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return work()
 }
 
 // owner returns the table that n's children belong to, if there is one.
