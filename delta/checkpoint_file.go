@@ -21,6 +21,9 @@ import (
 // MaxCheckpointRows is the most actions that one file of a checkpoint may hold.
 const MaxCheckpointRows = 200_000_000
 
+// smallPart is the size up to which one request for a whole file beats one for its footer and more for its columns.
+const smallPart = 2 << 20
+
 // A parquetPart is an open Parquet file of a checkpoint, or a sidecar.
 type parquetPart struct {
 	*pq.Binding
@@ -40,12 +43,20 @@ func (t *Table) withPart(ctx context.Context, o store.Object, use func(*parquetP
 			err = fmt.Errorf("checkpoint %s: %w", o.Key, err)
 		}
 	}()
-	r, err := t.opener(ctx, t.store, o.Key, o.Size, o.ModTime.UnixMilli())
+	r, err := t.opener(ctx, t.storeFor(o), o.Key, o.Size, o.ModTime.UnixMilli())
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	file, err := pq.Open(ctx, r)
+	var source pq.Source = r
+	if !t.store.IsLocal() && r.Size() <= smallPart {
+		data := make([]byte, r.Size())
+		if _, err := r.ReadAt(ctx, data, 0); err != nil {
+			return err
+		}
+		source = pq.Bytes(data)
+	}
+	file, err := pq.Open(ctx, source)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"slices"
 
+	"golang.org/x/sync/errgroup"
+
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
 )
@@ -13,16 +17,18 @@ import (
 func (t *Table) readCheckpoint(ctx context.Context, c *checkpoint) (*change, error) {
 	whole := &change{}
 	read := func(parts []store.Object) error {
-		return inOrder(ctx, len(parts), readers(t.store), func(ctx context.Context, i int) (*change, error) {
-			return t.readPart(ctx, parts[i])
-		}, func(_ int, part *change) error {
+		readPart := func(ctx context.Context, i int) (*change, error) { return t.readPart(ctx, parts[i]) }
+		for part, err := range ahead.InOrder(ctx, len(parts), readers(t.store), readPart, nil) {
+			if err != nil {
+				return err
+			}
 			whole.segments = append(whole.segments, part.segments...)
 			whole.sidecars = append(whole.sidecars, part.sidecars...)
 			all, some := &whole.table, part.table
 			all.Protocol, all.Metadata = cmp.Or(some.Protocol, all.Protocol), cmp.Or(some.Metadata, all.Metadata)
 			all.Txns, all.Domains = append(all.Txns, some.Txns...), append(all.Domains, some.Domains...)
-			return nil
-		})
+		}
+		return nil
 	}
 	if err := read(c.parts); err != nil {
 		return nil, err
@@ -35,19 +41,26 @@ func (t *Table) readCheckpoint(ctx context.Context, c *checkpoint) (*change, err
 
 func (t *Table) readPart(ctx context.Context, o store.Object) (*change, error) {
 	if isJSON(o) {
-		return t.readChange(ctx, o.Key, o.Size)
+		return t.readChange(ctx, o)
 	}
 	c := &change{}
 	return c, t.withPart(ctx, o, func(p *parquetPart) error {
-		if err := p.tableActions(ctx, c, "protocol", "metaData", "txn", "domainMetadata", "sidecar"); err != nil {
-			return err
-		}
-		return inOrder(ctx, p.File.RowGroups(), max(runtime.GOMAXPROCS(0), readers(t.store)/4), p.readSegments,
-			func(group int, segments []*segment) error {
-				setOrigin(segments, t.groupOrigin(o, group))
-				c.segments = append(c.segments, segments...)
-				return nil
+		groups := make([][]*segment, p.File.RowGroups())
+		tasks, ctx := errgroup.WithContext(ctx)
+		tasks.SetLimit(max(2, runtime.GOMAXPROCS(0), readers(t.store)/4))
+		tasks.Go(func() error {
+			return p.tableActions(ctx, c, "protocol", "metaData", "txn", "domainMetadata", "sidecar")
+		})
+		for group := range groups {
+			tasks.Go(func() (err error) {
+				groups[group], err = p.readSegments(ctx, group)
+				setOrigin(groups[group], t.groupOrigin(o, group))
+				return err
 			})
+		}
+		err := tasks.Wait()
+		c.segments = slices.Concat(groups...)
+		return err
 	})
 }
 

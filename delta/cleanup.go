@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/store"
 )
 
@@ -138,23 +139,25 @@ func (e *ExpiredLog) addSidecars(ctx context.Context, t *Table, l *listing, cuto
 		return nil
 	}
 	named, remaining := map[store.Key]bool{}, l.checkpoints[len(l.checkpointsUpTo(e.Earliest-1)):]
-	err := inOrder(ctx, len(remaining), readers(t.store), func(ctx context.Context, i int) ([]store.Object, error) {
+	read := func(ctx context.Context, i int) ([]store.Object, error) {
 		return t.sidecarsOf(ctx, remaining[i].parts[0])
-	}, func(_ int, sidecars []store.Object) error {
+	}
+	for sidecars, err := range ahead.InOrder(ctx, len(remaining), readers(t.store), read, nil) {
+		if isDamage(err) { // any of them may be that checkpoint's
+			return nil
+		} else if err != nil {
+			return err
+		}
 		for _, o := range sidecars {
 			named[o.Key] = true
 		}
-		return nil
-	})
-	if isDamage(err) { // any of them may be that checkpoint's
-		return nil
 	}
 	for _, o := range old {
 		if !named[o.Key] {
 			e.Files = append(e.Files, o)
 		}
 	}
-	return err
+	return nil
 }
 
 // DeleteExpiredLog deletes what ExpiredLog found. If it fails part way, every

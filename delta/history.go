@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"deltafs/delta/ahead"
 )
 
 // HistoryEntry is what a commit says of itself.
@@ -49,17 +50,9 @@ func (t *Table) History(ctx context.Context, limit int) iter.Seq2[HistoryEntry, 
 		if limit <= 0 || limit > len(commits) {
 			limit = len(commits)
 		}
-		err = inOrder(ctx, limit, readers(t.store), func(ctx context.Context, i int) (HistoryEntry, error) {
+		ahead.InOrder(ctx, limit, readers(t.store), func(ctx context.Context, i int) (HistoryEntry, error) {
 			return c.entry(ctx, commits[len(commits)-1-i])
-		}, func(_ int, entry HistoryEntry) error {
-			if !yield(entry, nil) {
-				return errEnough
-			}
-			return nil
-		})
-		if err != nil && !errors.Is(err, errEnough) {
-			yield(HistoryEntry{}, err)
-		}
+		}, nil)(yield)
 	}
 }
 

@@ -28,6 +28,11 @@ type commitFile struct {
 	version, size int64
 	modTime       int64 // milliseconds
 	time          int64 // modTime, raised to be above the previous commit's
+	etag          string
+}
+
+func (c commitFile) object() store.Object {
+	return store.Object{Key: CommitKey(c.version), Size: c.size, ETag: c.etag}
 }
 
 type checkpoint struct {
@@ -125,24 +130,46 @@ func listLog(ctx context.Context, s *store.Store, whole bool) (*listing, error) 
 
 // listFromHint lists from the version in _last_checkpoint, or from 0 if the log is short or wanted whole.
 func listFromHint(ctx context.Context, s *store.Store, whole bool) (from int64, objects []store.Object, err error) {
-	early, abandon := context.WithCancel(ctx)
-	defer abandon()
-	fromStart := sync.OnceValues(func() ([]store.Object, error) { return listFrom(early, s, 0) })
+	if !whole && !s.IsLocal() {
+		return listEitherWay(ctx, s)
+	}
 	if !whole {
-		if !s.IsLocal() { // a short log then takes one round trip, not two
-			go fromStart() //nolint:errcheck // the second call has the result
-		}
 		if from, err = checkpointHint(ctx, s); err != nil {
 			return 0, nil, err
 		}
 	}
 	if from < shortLog {
-		objects, err = fromStart()
-		return 0, objects, err
+		from = 0
 	}
-	abandon()
 	objects, err = listFrom(ctx, s, from)
 	return from, objects, err
+}
+
+// listEitherWay lists from the start and from the hint at once, and takes
+// whichever ends first. A short log then takes one round trip, and a long one two.
+func listEitherWay(ctx context.Context, s *store.Store) (from int64, objects []store.Object, err error) {
+	type result struct {
+		from    int64
+		objects []store.Object
+		err     error
+	}
+	results := make(chan result, 2)
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	list := func(from int64) {
+		objects, err := listFrom(ctx, s, from)
+		results <- result{from, objects, err}
+	}
+	running.Go(func() { list(0) })
+	running.Go(func() {
+		if hint, err := checkpointHint(ctx, s); err == nil && hint >= shortLog { // without it, the other finds all
+			list(hint)
+		}
+	})
+	first := <-results
+	return first.from, first.objects, first.err
 }
 
 // shortLog is the number of versions that one page of a listing is sure to hold.
@@ -178,7 +205,7 @@ func (l *listing) with(objects []store.Object) *listing {
 		if suffix == commitSuffix {
 			if n := len(next.commits); n == 0 || version > next.commits[n-1].version {
 				modTime := o.ModTime.UnixMilli()
-				next.commits = append(next.commits, commitFile{version, o.Size, modTime, timeAfter(next.commits, modTime)})
+				next.commits = append(next.commits, commitFile{version, o.Size, modTime, timeAfter(next.commits, modTime), o.ETag})
 				if version >= next.latest {
 					next.latest, next.anchor = version, o
 				}

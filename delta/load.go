@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
+	"deltafs/delta/store"
 )
 
 // Latest refreshes the table and returns its newest version.
@@ -51,15 +53,33 @@ func (t *Table) At(ctx context.Context, version int64) (*Snapshot, error) {
 		if err != nil {
 			return nil, fmt.Errorf("table %s, version %d: %w", t.store, version, err)
 		}
-		// What was read belongs to one table only if that is still in place.
-		now, err := t.refresh(ctx)
-		if err != nil {
+		if sound, err := t.stillIn(ctx, l.generation); err != nil {
 			return nil, err
-		}
-		if now.generation == l.generation {
+		} else if sound {
 			return t.hand(built, l.generation, version)
 		}
 	}
+}
+
+// stillIn reports whether all that has been read of the log is of the table that
+// was listed in a generation. Unless the store has shown each file to be the one
+// listed, that takes another look, to see that the table is still in place.
+func (t *Table) stillIn(ctx context.Context, generation uint64) (bool, error) {
+	if t.unproven.Load() {
+		if _, err := t.refresh(ctx); err != nil {
+			return false, err
+		}
+	}
+	return t.Generation() == generation, nil
+}
+
+// storeFor returns the store through which to read a listed file of the log into a ledger.
+func (t *Table) storeFor(o store.Object) *store.Store {
+	return t.store.WatchETags(func(etag string) {
+		if etag == "" || etag != o.ETag {
+			t.unproven.Store(true)
+		}
+	})
 }
 
 // Ahead is At for a caller that will go on to each version up to last. It reads
@@ -76,7 +96,7 @@ func (t *Table) Ahead(ctx context.Context, version, last int64) (*Snapshot, erro
 			// A failure is left for At, which may find a way round it.
 			_ = t.extend(ctx, l, previous.ledger, nil, upTo)
 			tip := previous.ledger.tip()
-			if now, err := t.refresh(ctx); err == nil && now.generation == l.generation {
+			if sound, _ := t.stillIn(ctx, l.generation); sound {
 				previous.ledger.check(tip)
 			}
 		}
@@ -199,22 +219,21 @@ func (t *Table) extend(ctx context.Context, l *listing, held *ledger, c *checkpo
 		commits, _ := l.between(tip, version)
 		steps = append(steps, commits...)
 	}
-	err := inOrder(ctx, len(steps), readers(t.store), func(ctx context.Context, i int) (*change, error) {
+	read := func(ctx context.Context, i int) (*change, error) {
 		if i == 0 && fromCheckpoint {
 			return t.readCheckpoint(ctx, c)
 		}
-		return t.readChange(ctx, CommitKey(steps[i].version), steps[i].size)
-	}, func(i int, content *change) error {
-		if held.bloated() {
-			return errEnough
-		}
-		held.apply(steps[i].version, content)
-		return nil
-	})
-	if errors.Is(err, errEnough) {
-		return nil
+		return t.readChange(ctx, steps[i].object())
 	}
-	return err
+	next := steps
+	for content, err := range ahead.InOrder(ctx, len(steps), readers(t.store), read, nil) {
+		if err != nil || held.bloated() {
+			return err
+		}
+		held.apply(next[0].version, content)
+		next = next[1:]
+	}
+	return nil
 }
 
 // Next returns the version after s, without reading the log. The commit must be

@@ -3,8 +3,10 @@ package delta
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"regexp"
 	"strconv"
@@ -12,6 +14,8 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"deltafs/delta/ahead"
+	"deltafs/delta/fault"
 	"deltafs/delta/store"
 )
 
@@ -92,9 +96,10 @@ func readJSON[T any](ctx context.Context, s *store.Store, key store.Key, size in
 const keptCommitSize = 16 << 10
 
 // readChange scans a commit or a JSON checkpoint.
-func (t *Table) readChange(ctx context.Context, key store.Key, size int64) (*change, error) {
+func (t *Table) readChange(ctx context.Context, o store.Object) (*change, error) {
 	var kept bytes.Buffer
-	c, err := readJSON(ctx, t.store, key, size, func(r io.Reader) (*change, error) {
+	key, size := o.Key, o.Size
+	c, err := readJSON(ctx, t.storeFor(o), key, size, func(r io.Reader) (*change, error) {
 		if size <= keptCommitSize {
 			kept.Reset()
 			r = io.TeeReader(r, &kept)
@@ -164,4 +169,15 @@ func (t *Table) ReadCommit(ctx context.Context, version int64) (*Commit, error) 
 		return nil, fmt.Errorf("%s: %w", t.store.Name(key), err)
 	}
 	return c, nil
+}
+
+// commitsAfter yields the commits after one version and up to another, and nil for each that is absent.
+func (t *Table) commitsAfter(ctx context.Context, after, upTo int64) iter.Seq2[*Commit, error] {
+	return ahead.InOrder(ctx, int(upTo-after), readers(t.store), func(ctx context.Context, i int) (*Commit, error) {
+		c, err := t.ReadCommit(ctx, after+1+int64(i))
+		if errors.Is(err, fault.NotFound) {
+			err = nil
+		}
+		return c, err
+	}, nil)
 }

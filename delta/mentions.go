@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/dv"
 	"deltafs/delta/store"
 )
@@ -33,14 +34,14 @@ func (s *Snapshot) Mentions(ctx context.Context, from int64) (mentions []Mention
 		return nil, errRecreated(s)
 	}
 	commits, complete := l.between(from-1, s.Version)
-	err = inOrder(ctx, len(commits), readers(t.store), func(ctx context.Context, i int) ([]Mention, error) {
+	read := func(ctx context.Context, i int) ([]Mention, error) {
 		return readJSON(ctx, t.store, CommitKey(commits[i].version), commits[i].size, commits[i].scanMentions)
-	}, func(_ int, more []Mention) error {
+	}
+	for more, err := range ahead.InOrder(ctx, len(commits), readers(t.store), read, nil) {
+		if err != nil {
+			return nil, fmt.Errorf("table %s: %w", t.store, err)
+		}
 		mentions = append(mentions, more...)
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", t.store, err)
 	}
 	if complete {
 		return mentions, nil

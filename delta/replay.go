@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/store"
 )
 
@@ -63,7 +64,7 @@ func (r *reconciler) replay(ctx context.Context, l *listing, from start) error {
 	commits, _ := l.between(from.version, r.snapshot.Version)
 	files := make([]store.Object, 0, len(commits))
 	for _, commit := range slices.Backward(commits) {
-		files = append(files, store.Object{Key: CommitKey(commit.version), Size: commit.size})
+		files = append(files, commit.object())
 	}
 	if err := r.replayJSON(ctx, files); err != nil || from.checkpoint == nil {
 		return err
@@ -150,10 +151,13 @@ func (p *parsedFile) keep(text []byte) []byte {
 // replayJSON reads files in parallel, and goes through each from its last line to its first.
 func (r *reconciler) replayJSON(ctx context.Context, files []store.Object) error {
 	s := r.snapshot.Table.store
-	return inOrder(ctx, len(files), readers(s), func(ctx context.Context, i int) (*parsedFile, error) {
+	read := func(ctx context.Context, i int) (*parsedFile, error) {
 		return readJSON(ctx, s, files[i].Key, files[i].Size, r.parse)
-	}, func(_ int, file *parsedFile) error {
-		defer parsedFiles.Put(file)
+	}
+	for file, err := range ahead.InOrder(ctx, len(files), readers(s), read, func(file *parsedFile) { parsedFiles.Put(file) }) {
+		if err != nil {
+			return err
+		}
 		for i := range slices.Backward(file.actions) {
 			action, visit := &file.actions[i], r.remove
 			if *r.flag(&action.fileAction) = true; action.isAdd {
@@ -163,8 +167,8 @@ func (r *reconciler) replayJSON(ctx context.Context, files []store.Object) error
 				return err
 			}
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (r *reconciler) parse(lines io.Reader) (*parsedFile, error) {

@@ -29,6 +29,8 @@ type Table struct {
 	refreshes atomic.Uint64
 	refreshed uint64 // the number of the last refresh that succeeded; guarded by listTurn
 
+	unproven atomic.Bool // some file was read without an ETag that shows it to be the one listed
+
 	mu         sync.Mutex
 	generation uint64
 	listing    *listing  // nil while there is no table
@@ -45,6 +47,7 @@ func New(s *store.Store, options Options) *Table {
 	if t.opener == nil {
 		t.opener = store.Direct
 	}
+	t.unproven.Store(s.IsLocal())
 	t.snapshots, _ = simplelru.NewLRU[int64, *Snapshot](keptSnapshots, nil) // fails only on a size below 1
 	return t
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"deltafs/delta/fault"
 )
 
@@ -112,14 +114,18 @@ func (t *Table) Versions(ctx context.Context) ([]VersionTime, error) {
 	}
 	result := make([]VersionTime, len(versions))
 	const batch = 16
-	err = inOrder(ctx, (len(versions)+batch-1)/batch, readers(t.store), func(ctx context.Context, n int) (_ struct{}, err error) {
-		for i := n * batch; i < min((n+1)*batch, len(versions)) && err == nil; i++ {
-			result[i].Version = versions[i]
-			result[i].Time, err = c.shown(ctx, versions[i])
-		}
-		return struct{}{}, err
-	}, func(int, struct{}) error { return nil })
-	return result, err
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.SetLimit(readers(t.store))
+	for first := 0; first < len(versions); first += batch {
+		tasks.Go(func() (err error) {
+			for i := first; i < min(first+batch, len(versions)) && err == nil; i++ {
+				result[i].Version = versions[i]
+				result[i].Time, err = c.shown(ctx, versions[i])
+			}
+			return err
+		})
+	}
+	return result, tasks.Wait()
 }
 
 // Rebuildable lists the versions of Versions without their times. It doesn't
@@ -131,6 +137,15 @@ func (t *Table) Rebuildable(ctx context.Context) ([]int64, error) {
 		if l, err = t.relist(ctx); err != nil {
 			return nil, err
 		}
+	}
+	return l.rebuildable(), nil
+}
+
+// Retained is Rebuildable for a listing: it refreshes the table, and notices log cleanup.
+func (t *Table) Retained(ctx context.Context) ([]int64, error) {
+	l, err := t.wholeListing(ctx)
+	if err != nil {
+		return nil, err
 	}
 	return l.rebuildable(), nil
 }

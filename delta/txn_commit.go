@@ -235,24 +235,18 @@ func (t *Table) FindTxn(ctx context.Context, txnID string, since int64) (version
 	if err != nil {
 		return 0, false, err
 	}
-	first, gap := max(since, 0), false
-	err = inOrder(ctx, int(max(0, latest-first+1)), readers(t.store), func(ctx context.Context, i int) (*Commit, error) {
-		c, err := t.ReadCommit(ctx, first+int64(i))
-		if errors.Is(err, fault.NotFound) {
-			return nil, nil //nolint:nilnil // a gap, which the caller weighs
+	version, gap := max(since, 0)-1, false
+	for c, err := range t.commitsAfter(ctx, version, latest) {
+		switch version++; {
+		case err != nil:
+			return 0, false, err
+		case c == nil:
+			gap = gap || version > since
+		case c.Info != nil && c.Info.TxnID == txnID:
+			return version, true, nil
 		}
-		return c, err
-	}, func(i int, c *Commit) error {
-		version = first + int64(i)
-		if gap = gap || c == nil && version > since; c != nil && c.Info != nil && c.Info.TxnID == txnID {
-			return errRepeated
-		}
-		return nil
-	})
-	switch {
-	case errors.Is(err, errRepeated):
-		return version, true, nil
-	case err == nil && gap:
+	}
+	if gap {
 		err = fault.New(fault.Unknown, "table %s: commits after version %d have been cleaned out of the log, so transaction %s can't be traced", t.store, since, txnID)
 	}
 	return 0, false, err

@@ -1,7 +1,6 @@
 package delta
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,28 +97,27 @@ var errRepeated = errors.New("already committed")
 // checkWinners checks each commit after one version and up to the latest. If one
 // has the transaction's own id, it returns that version and errRepeated.
 func (x *Txn) checkWinners(ctx context.Context, after int64, latest *Snapshot) (version int64, err error) {
-	t := x.Snapshot.Table
 	var conflict error
-	err = inOrder(ctx, int(latest.Version-after), readers(t.store), func(ctx context.Context, i int) (*Commit, error) {
-		return t.ReadCommit(ctx, after+1+int64(i))
-	}, func(i int, winner *Commit) error {
-		if version = after + 1 + int64(i); winner.Info != nil && winner.Info.TxnID == x.options.TxnID {
-			return errRepeated
+	version = after
+	for winner, err := range x.Snapshot.Table.commitsAfter(ctx, after, latest.Version) {
+		switch version++; {
+		case err != nil:
+			return version, err
+		case winner == nil:
+			return version, x.conflict("the commits since have been cleaned out of the log, and can't be checked")
+		case winner.Info != nil && winner.Info.TxnID == x.options.TxnID:
+			return version, errRepeated
+		case conflict != nil:
+			continue // a later winner may yet be this transaction
 		}
-		if conflict != nil {
-			return nil //nolint:nilerr // read on: a later winner may yet be this transaction
-		}
-		reason, err := x.conflictWith(winner)
-		if reason != "" {
+		if reason, err := x.conflictWith(winner); err != nil {
+			return version, err
+		} else if reason != "" {
 			conflict = x.conflict("version %d%s %s", version, operationOf(winner), reason)
 		}
-		return err
-	})
-	switch {
-	case errors.Is(err, fault.NotFound):
-		return version, x.conflict("the commits since have been cleaned out of the log, and can't be checked")
-	case err != nil || conflict != nil:
-		return version, cmp.Or(err, conflict)
+	}
+	if conflict != nil {
+		return version, conflict
 	}
 	return version, x.reviewArrivals(ctx, latest)
 }

@@ -13,8 +13,8 @@ import (
 // A Driver is a blob driver that can also delete in batches. Its errors carry a
 // kind from package fault. Keys reach the backend as they are, unescaped.
 //
-// ListPaged offers a *ListHints to BeforeList, and listed objects may offer a
-// *Details through AsFunc.
+// ListPaged offers a *ListHints to BeforeList, and listed objects and readers
+// may offer a *Details.
 type Driver interface {
 	driver.Bucket
 	// DeleteAll removes the keys. An absent one is no error.

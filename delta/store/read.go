@@ -143,11 +143,24 @@ func (s *Store) ReadRange(ctx context.Context, key Key, size, off, length int64,
 			return err
 		}
 		defer body.Close()
+		if s.watch != nil {
+			details := &Details{}
+			body.As(&details)
+			s.watch(details.ETag)
+		}
 		if body.Size() != size {
 			return fault.New(fault.Corrupt, "it has %d bytes, but the log says %d", body.Size(), size)
 		}
 		return consume(body)
 	})
+}
+
+// WatchETags returns a store like s that shows watch the ETag of the object behind
+// each ReadRange, before any of its bytes. That is empty if the store gives none.
+func (s *Store) WatchETags(watch func(etag string)) *Store {
+	watched := *s
+	watched.watch = watch
+	return &watched
 }
 
 // AnticipatedBytes is about the most that Prefetcher.Anticipate fetches of one object.

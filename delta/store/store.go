@@ -36,6 +36,7 @@ type Store struct {
 	prefix    string       // of the root within bucket: empty, or ending in a slash
 	local     *localDriver // nil for an object store
 	intercept Interceptor
+	watch     func(etag string)
 	family    *family
 }
 

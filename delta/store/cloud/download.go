@@ -23,6 +23,7 @@ type download struct {
 	body       io.ReadCloser
 	started    bool
 	version    string // of the object, which must be the same in every reply
+	etag       string
 	attributes driver.ReaderAttributes
 }
 
@@ -82,7 +83,8 @@ func (d *download) accept(resp *http.Response) error {
 	if first != d.off || size < first {
 		return errMalformed
 	}
-	version := resp.Header.Get("ETag") + " " + resp.Header.Get("X-Goog-Generation")
+	d.etag = resp.Header.Get("ETag")
+	version := d.etag + " " + resp.Header.Get("X-Goog-Generation")
 	if d.started && (version != d.version || size != d.attributes.Size) {
 		return fault.New(fault.Unavailable, "the object was replaced while it was being read")
 	}
@@ -132,4 +134,4 @@ func (d *download) Close() error {
 }
 
 func (d *download) Attributes() *driver.ReaderAttributes { return &d.attributes }
-func (d *download) As(any) bool                          { return false }
+func (d *download) As(target any) bool                   { return withETag(d.etag)(target) }
