@@ -95,9 +95,9 @@ func (d *dictionary) grow() {
 
 func (d *dictionary) crowded(n int) bool { return 3*n > len(d.table) }
 
-// internBlock is how many values are looked up together. A first loop settles
-// those found at the first try, with no branch, so that its cache misses overlap.
-// A second loop searches for the rest, in memory that the first has fetched.
+// internBlock is how many values are looked up together. Those found at the first
+// try are settled with no branch, in loops so short that their cache misses
+// overlap. The search for the rest is then in memory that these have fetched.
 const internBlock = 256
 
 // intern fills codes with the code of each value.
@@ -117,9 +117,28 @@ func (d *dictionary) intern(values *column.Values, codes []int32) {
 	}
 }
 
-// codeIn returns the code in a slot of the table. A free slot gives code 0,
+// guess replaces each hash by the code in its slot. A free slot gives code 0,
 // which is as good a guess as any.
-func codeIn(slot int32) int32 { return slot - 1 + int32(uint32(slot-1)>>31) }
+func (d *dictionary) guess(hashes []int32) {
+	mask := int32(len(d.table) - 1)
+	for i := range hashes {
+		hashes[i] &= mask
+	}
+	fetch(hashes, d.table, hashes)
+	for i, slot := range hashes {
+		hashes[i] = max(slot-1, 0)
+	}
+}
+
+// fetch does nothing but load, so the processor has many loads under way at once.
+//
+//go:noinline
+func fetch[T any](dst, src []T, at []int32) {
+	dst = dst[:len(at)]
+	for i, j := range at {
+		dst[i] = src[j]
+	}
+}
 
 // nonzero returns 1 unless x is 0.
 func nonzero(x uint64) uint8 { return uint8((x | -x) >> 63) }
@@ -142,10 +161,15 @@ func internIntegers[T integer](d *dictionary, known *[]T, values []T, codes []in
 		*known, d.table[mix(uint64(values[0]), 0)&uint64(len(d.table)-1)] = append(*known, values[0]), 1
 	}
 	table, keys := d.table, room(*known, len(values))
+	for i, x := range values {
+		codes[i] = int32(mix(uint64(x), 0))
+	}
+	d.guess(codes)
+	var guessed [internBlock]T
+	fetch(guessed[:], keys, codes)
 	var missed misses
 	for i, x := range values {
-		code := codeIn(table[mix(uint64(x), 0)&uint64(len(table)-1)])
-		codes[i], missed[i] = code, nonzero(uint64(keys[code]^x))
+		missed[i] = nonzero(uint64(guessed[i] ^ x))
 	}
 	for _, i := range missed.list(len(codes)) {
 		x := values[i]
@@ -170,17 +194,20 @@ func internIntegers[T integer](d *dictionary, known *[]T, values []T, codes []in
 }
 
 func (d *dictionary) internBytes(data []byte, offsets []uint32, codes []int32) {
-	var block [internBlock]key
+	var block, guessed [internBlock]key
 	keys := block[:len(codes)]
 	keysOf(keys, data, offsets)
 	if len(d.keys) == 0 {
 		d.findBytes(keys[0], data[offsets[0]:offsets[1]])
 	}
-	table, known := d.table, d.keys
+	for i, k := range keys {
+		codes[i] = int32(mix(k.a, k.b))
+	}
+	d.guess(codes)
+	fetch(guessed[:], d.keys, codes)
 	var missed misses
 	for i, k := range keys {
-		code := codeIn(table[mix(k.a, k.b)&uint64(len(table)-1)])
-		codes[i], missed[i] = code, nonzero((known[code].a^k.a)|(known[code].b^k.b)|k.b&longKey)
+		missed[i] = nonzero((guessed[i].a ^ k.a) | (guessed[i].b ^ k.b) | k.b&longKey)
 	}
 	for _, i := range missed.list(len(codes)) {
 		codes[i] = d.findBytes(keys[i], data[offsets[i]:offsets[int(i)+1]])
