@@ -77,9 +77,15 @@ func (v *Values) AppendAt(s schema.Storage, src *Values, at []int32) {
 	}
 }
 
-// short is the size up to which a value is moved as one block, which costs far
-// less than a call to copy.
-const short = 32
+// Short is the size up to which a value is moved by CopyShort, overrun and all,
+// which costs far less than a call to copy.
+const Short = 32
+
+// CopyShort copies Short bytes, in halves: the compiler makes a call of anything longer.
+func CopyShort(dst, src *[Short]byte) {
+	*(*[Short / 2]byte)(dst[:]) = [Short / 2]byte(src[:])
+	*(*[Short / 2]byte)(dst[Short/2:]) = [Short / 2]byte(src[Short/2:])
+}
 
 func (v *Values) appendBytesAt(src *Values, at []int32) {
 	v.startBytes()
@@ -90,12 +96,12 @@ func (v *Values) appendBytesAt(src *Values, at []int32) {
 		end += int(src.Off[j+1] - src.Off[j])
 		off[i] = uint32(end)
 	}
-	data, _ := extend(v.Data, end-pos+short)
+	data, _ := extend(v.Data, end-pos+Short)
 	from := src.Data
 	for i, j := range at {
 		start, n := int(src.Off[j]), int(off[i])-pos
-		if n <= short && start+short <= len(from) {
-			*(*[short]byte)(data[pos:]) = *(*[short]byte)(from[start:])
+		if n <= Short && start+Short <= len(from) {
+			CopyShort((*[Short]byte)(data[pos:]), (*[Short]byte)(from[start:]))
 		} else {
 			copy(data[pos:], from[start:start+n])
 		}

@@ -68,8 +68,7 @@ func decodePlain(dst *column.Values, data []byte, e *format.SchemaElement, n int
 	return data[n*width:], nil
 }
 
-// short is the size up to which a value is moved by one fixed copy, overrun and all.
-const short = 32
+const short = column.Short
 
 func decodeByteArrays(dst *column.Values, data []byte, n int) ([]byte, error) {
 	from, to := 0, len(dst.Data)
@@ -87,7 +86,7 @@ func decodeByteArrays(dst *column.Values, data []byte, n int) ([]byte, error) {
 			out = out[:cap(out)]
 		}
 		if size <= short {
-			*(*[short]byte)(out[to:]) = [short]byte(in[from:])
+			column.CopyShort((*[short]byte)(out[to:]), (*[short]byte)(in[from:]))
 		} else {
 			copy(out[to:], in[from:from+size])
 		}
@@ -170,7 +169,7 @@ func appendByteArrays(dst []byte, v *column.Values) []byte {
 		binary.LittleEndian.PutUint32(out[to:], uint32(size))
 		to += 4
 		if size <= short && from+short <= len(in) {
-			*(*[short]byte)(out[to:]) = [short]byte(in[from:])
+			column.CopyShort((*[short]byte)(out[to:]), (*[short]byte)(in[from:]))
 		} else {
 			copy(out[to:], in[from:end])
 		}
