@@ -75,12 +75,15 @@ type stamped[T any] struct {
 	value T
 }
 
+func (t timeline[T]) upTo(step int32) timeline[T] {
+	return t[:sort.Search(len(t), func(i int) bool { return t[i].step > step })]
+}
+
 func (t timeline[T]) at(step int32) (value T, ok bool) {
-	i := sort.Search(len(t), func(i int) bool { return t[i].step > step })
-	if i == 0 {
+	if t = t.upTo(step); len(t) == 0 {
 		return value, false
 	}
-	return t[i-1].value, true
+	return t[len(t)-1].value, true
 }
 
 func (t timeline[T]) with(step int32, value T) timeline[T] {

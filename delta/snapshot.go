@@ -107,6 +107,27 @@ func (s *Snapshot) FilesIn(p *Partition) []File {
 	return files
 }
 
+// PartitionState is equal for two snapshots only if FilesIn gives them the same
+// files. It mostly is for nearby versions between which the partition didn't change.
+type PartitionState struct {
+	layout  *layout
+	key     string
+	changed int32 // the last step that added or removed a file
+}
+
+// StateOf returns the state of a partition.
+func (s *Snapshot) StateOf(p *Partition) PartitionState {
+	s.ledger.mu.RLock()
+	defer s.ledger.mu.RUnlock()
+	state := PartitionState{s.layout, p.Key, -1}
+	for _, group := range s.layout.groups[p.Key] {
+		if live := s.ledger.groups[group].live.upTo(s.step); len(live) > 0 {
+			state.changed = max(state.changed, live[len(live)-1].step)
+		}
+	}
+	return state
+}
+
 // appendRun appends the live files of a run of a segment that s has. The ledger must be locked.
 func (s *Snapshot) appendRun(files []File, in *placedSegment, run int) []File {
 	for row := in.runs[run].start; row < in.runs[run].end; row++ {

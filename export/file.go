@@ -17,7 +17,7 @@ type File struct {
 	tree      *Tree
 	directory *directory
 	position  int // in the directory's entries
-	stored    view.File
+	stored    *view.File
 
 	// size is the exact size, or 0 until it is known.
 	size atomic.Int64
@@ -92,7 +92,7 @@ func (f *File) derive(ctx context.Context) (_ *plan, err error) {
 			return p, nil
 		}
 	}
-	r, err := f.tree.view.Open(ctx, f.stored)
+	r, err := f.tree.view.Open(ctx, *f.stored)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (f *File) derive(ctx context.Context) (_ *plan, err error) {
 
 // asStored plans a file that needs no correction.
 func (f *File) asStored() *plan {
-	p := &plan{splicer: &splicer{view: f.tree.view}, files: []view.File{f.stored}, whole: true}
+	p := &plan{splicer: &splicer{view: f.tree.view}, files: []view.File{*f.stored}, whole: true}
 	p.add(extent{kind: storedBytes, length: f.stored.Size})
 	return p
 }
@@ -123,12 +123,12 @@ func (f *File) correct(ctx context.Context, r *view.Reader) (*plan, error) {
 	t := f.tree
 	whole, err := f.isTrue(ctx, r)
 	if err != nil {
-		return nil, t.view.Explain(f.stored, err)
+		return nil, t.view.Explain(*f.stored, err)
 	}
 	if whole {
 		return f.asStored(), nil
 	}
-	p := &plan{files: []view.File{f.stored}}
+	p := &plan{files: []view.File{*f.stored}}
 	if p.splicer, err = t.splicerFor(r); err != nil {
 		return nil, err
 	}

@@ -115,7 +115,7 @@ func (f *File) neighbours(everywhere bool) iter.Seq[*File] {
 
 // announce leaves any failure for the file's own open to report.
 func (f *File) announce(ctx context.Context, hint func(store.Prefetcher)) {
-	source, err := f.tree.view.OpenStored(ctx, f.stored)
+	source, err := f.tree.view.OpenStored(ctx, *f.stored)
 	if err != nil {
 		return
 	}

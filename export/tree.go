@@ -67,6 +67,7 @@ type directory struct {
 	partitions []*delta.Partition
 	list       sync.Once
 	entries    []Entry
+	roster     *roster // held so that other trees find it
 }
 
 // NewTree returns the directory form of v. It keeps derived bytes and sizes in c.
@@ -114,25 +115,17 @@ func byName(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
 
 func (t *Tree) entries(d *directory) []Entry {
 	d.list.Do(func() {
-		var stored []view.File
-		for _, p := range d.partitions {
-			if files := t.view.FilesIn(p); stored == nil {
-				stored = files
-			} else {
-				stored = append(stored, files...)
-			}
+		if d.partitions == nil {
+			slices.SortFunc(d.entries, byName)
+			return
 		}
-		files := make([]File, len(stored))
-		d.entries = slices.Grow(d.entries, len(stored))
-		for i, name := range fileNames(stored, t.index().variant) {
-			files[i].tree, files[i].directory, files[i].stored = t, d, stored[i]
-			d.entries = append(d.entries, Entry{name, &files[i]})
-		}
-		slices.SortFunc(d.entries, byName)
-		for i, e := range d.entries {
-			if e.File != nil {
-				e.File.position = i
-			}
+		d.roster = t.rosterOf(d.partitions)
+		files := make([]File, len(d.roster.files))
+		d.entries = make([]Entry, len(files))
+		for i, named := range d.roster.files {
+			f := &files[i]
+			f.tree, f.directory, f.position, f.stored = t, d, i, named.stored
+			d.entries[i] = Entry{named.name, f}
 		}
 	})
 	return d.entries

@@ -102,6 +102,9 @@ func (v *View) With(files []File) *View {
 	return newView(v.Snapshot, v.Schema, v.shape, c)
 }
 
+// IsWhole reports whether the view has every live row of its snapshot.
+func (v *View) IsWhole() bool { return v.chosen == nil }
+
 // Partitions lists the partitions that have files in the view, by ascending values.
 func (v *View) Partitions() []*delta.Partition {
 	if v.chosen != nil {
