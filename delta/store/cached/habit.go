@@ -19,14 +19,20 @@ const (
 type habit struct {
 	mu       sync.Mutex
 	lastRead time.Time
-	cold     bool                 // a read has missed the cache since the last pause
-	volume   int64                // bytes of data read since then
-	only     *reader              // the file that they are all of, if there is one
-	lastUse  map[string]time.Time // by column
-	wanted   map[string]bool      // lastUse's keys; replaced, never changed
+	cold     bool    // a read has missed the cache since the last pause
+	volume   int64   // bytes of data read since then
+	only     *reader // the file that they are all of, if there is one
+	lastUse  map[need]time.Time
+	wanted   map[string]int64 // the most bytes in lastUse, by column; replaced, never changed
 	expected []expectation
 	prepared int // how many of expected have been fetched for the columns now wanted
 	working  bool
+}
+
+// need is so many bytes from the head of each of a column's chunks.
+type need struct {
+	column string
+	bytes  int64
 }
 
 type expectation struct {
@@ -39,7 +45,7 @@ type expectation struct {
 func (h *habit) noteAccess(misses func() bool) bool {
 	h.mu.Lock()
 	if time.Since(h.lastRead) > lately {
-		h.cold, h.volume, h.lastUse, h.wanted = false, 0, map[string]time.Time{}, nil
+		h.cold, h.volume, h.lastUse, h.wanted = false, 0, map[need]time.Time{}, nil
 	}
 	h.lastRead = time.Now()
 	cold := h.cold
@@ -74,25 +80,25 @@ func (h *habit) horizon() int64 {
 }
 
 // want follows a noteAccess.
-func (h *habit) want(column string) {
+func (h *habit) want(n need) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	_, known := h.lastUse[column]
-	if h.lastUse[column] = time.Now(); !known {
+	_, known := h.lastUse[n]
+	if h.lastUse[n] = time.Now(); !known {
 		h.wanted, h.prepared = nil, 0
 		h.work()
 	}
 }
 
-func (h *habit) wantedColumns() map[string]bool {
+func (h *habit) wantedColumns() map[string]int64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	oldest := time.Now().Add(-lately)
-	maps.DeleteFunc(h.lastUse, func(_ string, used time.Time) bool { return used.Before(oldest) })
-	if len(h.wanted) != len(h.lastUse) {
-		h.wanted = make(map[string]bool, len(h.lastUse))
-		for column := range h.lastUse {
-			h.wanted[column] = true
+	oldest, before := time.Now().Add(-lately), len(h.lastUse)
+	maps.DeleteFunc(h.lastUse, func(_ need, used time.Time) bool { return used.Before(oldest) })
+	if h.wanted == nil || len(h.lastUse) < before {
+		h.wanted = make(map[string]int64, len(h.lastUse))
+		for n := range h.lastUse {
+			h.wanted[n.column] = max(h.wanted[n.column], n.bytes)
 		}
 	}
 	return h.wanted

@@ -2,6 +2,7 @@ package cached
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	"deltafs/cache"
@@ -14,7 +15,12 @@ const (
 	// tailSize covers most footers.
 	tailSize = 64 << 10
 	// spill is how far past what a program asks for the kernel may read.
-	spill = 512 << 10
+	spill = 1 << 20
+	// brush is how much of that may share a request with what the program waits for.
+	brush = 512 << 10
+	// opening is how much a read from the head of a chunk must take to show that it is wanted.
+	opening  = 128 << 10
+	pageSize = 4 << 10
 	// headOfChunk is how much of a chunk is fetched unasked. Read-ahead brings the rest.
 	headOfChunk = 16 << 20
 	// worthFetching is how much gathers at the horizon before it is requested.
@@ -31,7 +37,7 @@ type reader struct {
 
 	mu        sync.Mutex
 	demanded  map[int]int64 // bytes read of each chunk, until they show that its column is wanted
-	requested map[int]bool  // chunks already prefetched
+	requested map[int]int64 // bytes already prefetched of each chunk
 }
 
 var _ store.Prefetcher = (*reader)(nil)
@@ -81,8 +87,8 @@ func (r *reader) observe(ctx context.Context, off, end int64) {
 	}))
 }
 
-// noteDemand reports whether the read shows that another chunk is wanted, rather
-// than brushed by a read of its neighbour.
+// noteDemand reports whether the read shows that more is wanted: all of another
+// chunk, or the head of one that reads of its neighbour run into.
 func (r *reader) noteDemand(l layout, first int, off, end int64) (shown bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -92,8 +98,14 @@ func (r *reader) noteDemand(l layout, first int, off, end int64) (shown bool) {
 	for i := first; i < len(l) && l[i].off < end; i++ {
 		enough, before := min((l[i].end-l[i].off+1)/2, spill), r.demanded[i]
 		r.demanded[i] += min(end, l[i].end) - max(off, l[i].off)
-		if before < enough && r.demanded[i] >= enough {
-			r.habit.want(l[i].column)
+		aimed := off <= l[i].off && l[i].off < off+pageSize
+		switch {
+		case before >= enough:
+		case r.demanded[i] >= enough, aimed && r.demanded[i] >= opening:
+			r.habit.want(need{l[i].column, headOfChunk})
+			r.demanded[i], shown = enough, true
+		case off < l[i].off && !aimed:
+			r.habit.want(need{l[i].column, brush})
 			shown = true
 		}
 	}
@@ -102,39 +114,38 @@ func (r *reader) noteDemand(l layout, first int, off, end int64) (shown bool) {
 
 // fetchWanted prefetches the wanted columns, from one chunk on, up to a number of bytes.
 func (r *reader) fetchWanted(l layout, from int, budget int64, fetch func(off, length int64)) {
+	var off, end int64
+	for _, c := range r.claimWanted(l, from, min(budget, r.opener.cache.Window())) {
+		if c.off > end+cache.BlockSize || end == 0 { // near neighbours share a request
+			fetch(off, end-off)
+			off = c.off
+		}
+		end = c.end
+	}
+	fetch(off, end-off)
+}
+
+// claimWanted returns the wanted parts of chunks that it hasn't returned before.
+func (r *reader) claimWanted(l layout, from int, budget int64) (parts []chunk) {
 	wanted := r.habit.wantedColumns()
-	budget = min(budget, r.opener.cache.Window())
 	r.mu.Lock()
-	var fresh []int
-	var freshBytes int64
+	defer r.mu.Unlock()
+	fresh, freshBytes := map[int]int64{}, int64(0)
 	for i := from; i < len(l) && budget > 0; i++ {
-		if wanted[l[i].column] {
-			size := min(l[i].end-l[i].off, headOfChunk)
-			if budget -= size; !r.requested[i] {
-				fresh, freshBytes = append(fresh, i), freshBytes+size
-			}
+		size := min(l[i].end-l[i].off, wanted[l[i].column])
+		if budget -= size; size > r.requested[i] {
+			parts = append(parts, chunk{off: l[i].off, end: l[i].off + size})
+			fresh[i], freshBytes = size, freshBytes+size
 		}
 	}
 	if budget <= 0 && freshBytes < worthFetching {
-		fresh = nil
+		return nil
 	}
 	if r.requested == nil {
-		r.requested = map[int]bool{}
+		r.requested = map[int]int64{}
 	}
-	for _, i := range fresh {
-		r.requested[i] = true
-	}
-	r.mu.Unlock()
-
-	var off, end int64
-	for _, i := range fresh {
-		if l[i].off > end+cache.BlockSize || end == 0 { // near neighbours share a request
-			fetch(off, end-off)
-			off = l[i].off
-		}
-		end = min(l[i].end, l[i].off+headOfChunk)
-	}
-	fetch(off, end-off)
+	maps.Copy(r.requested, fresh)
+	return parts
 }
 
 func (r *reader) Anticipate() { r.habit.expect(expectation{file: r}) }
