@@ -27,6 +27,21 @@ linters:
         export-knows-no-mount:
           files: ["**/export/**", "**/staging/**", "!$test"]
           deny: [{pkg: deltafs/fs, desc: imports run from fs to export and staging}]
+        formats-know-no-table:
+          files: ["**/delta/{ahead,column,dv,expr,fault,pq,schema,spill,store,text}/**", "!$test"]
+          list-mode: lax
+          allow: [deltafs/cache, deltafs/delta/ahead, deltafs/delta/column, deltafs/delta/fault, deltafs/delta/pq, deltafs/delta/schema, deltafs/delta/store]
+          deny: [{pkg: deltafs/, desc: imports run from delta to its formats}]
+        readers-run-no-operation:
+          files: ["**/{fs,export,staging,view}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: deltafs/delta/alter, desc: operations are run by the command}
+            - {pkg: deltafs/delta/change, desc: operations are run by the command}
+            - {pkg: deltafs/delta/optimize, desc: operations are run by the command}
+            - {pkg: deltafs/delta/restore, desc: operations are run by the command}
+            - {pkg: deltafs/delta/vacuum, desc: operations are run by the command}
+            - {pkg: deltafs/delta/write, desc: operations are run by the command}
         cache-is-a-leaf:
           files: ["**/cache/**", "!$test"]
           deny: [{pkg: deltafs/, desc: cache knows nothing of Delta}]

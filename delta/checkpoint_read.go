@@ -6,8 +6,6 @@ import (
 	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
@@ -46,19 +44,15 @@ func (t *Table) readPart(ctx context.Context, o store.Object) (*change, error) {
 	c := &change{}
 	return c, t.withPart(ctx, o, func(p *parquetPart) error {
 		groups := make([][]*segment, p.File.RowGroups())
-		tasks, ctx := errgroup.WithContext(ctx)
-		tasks.SetLimit(max(2, runtime.GOMAXPROCS(0), readers(t.store)/4))
-		tasks.Go(func() error {
-			return p.tableActions(ctx, c, "protocol", "metaData", "txn", "domainMetadata", "sidecar")
+		limit := max(2, runtime.GOMAXPROCS(0), readers(t.store)/4)
+		err := ahead.Each(ctx, 1+len(groups), limit, func(ctx context.Context, i int) (err error) {
+			if i == 0 {
+				return p.tableActions(ctx, c, "protocol", "metaData", "txn", "domainMetadata", "sidecar")
+			}
+			groups[i-1], err = p.readSegments(ctx, i-1)
+			setOrigin(groups[i-1], t.groupOrigin(o, i-1))
+			return err
 		})
-		for group := range groups {
-			tasks.Go(func() (err error) {
-				groups[group], err = p.readSegments(ctx, group)
-				setOrigin(groups[group], t.groupOrigin(o, group))
-				return err
-			})
-		}
-		err := tasks.Wait()
 		c.segments = slices.Concat(groups...)
 		return err
 	})

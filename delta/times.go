@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 )
 
@@ -114,18 +113,13 @@ func (t *Table) Versions(ctx context.Context) ([]VersionTime, error) {
 	}
 	result := make([]VersionTime, len(versions))
 	const batch = 16
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.SetLimit(readers(t.store))
-	for first := 0; first < len(versions); first += batch {
-		tasks.Go(func() (err error) {
-			for i := first; i < min(first+batch, len(versions)) && err == nil; i++ {
-				result[i].Version = versions[i]
-				result[i].Time, err = c.shown(ctx, versions[i])
-			}
-			return err
-		})
-	}
-	return result, tasks.Wait()
+	return result, ahead.Each(ctx, (len(versions)+batch-1)/batch, readers(t.store), func(ctx context.Context, n int) (err error) {
+		for i := n * batch; i < min((n+1)*batch, len(versions)) && err == nil; i++ {
+			result[i].Version = versions[i]
+			result[i].Time, err = c.shown(ctx, versions[i])
+		}
+		return err
+	})
 }
 
 // Rebuildable lists the versions of Versions without their times. It doesn't

@@ -1,15 +1,13 @@
 package export
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"deltafs/cache"
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 	"deltafs/delta/pq"
 	"deltafs/delta/view"
@@ -102,19 +100,13 @@ func checkChunks(v *view.View, groups int64) error {
 
 // openEach opens files in parallel, and hands each reader over to use.
 func openEach(ctx context.Context, v *view.View, files []view.File, use func(int, *view.Reader) error) error {
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(filesAtOnce)
-	for i := 0; i < len(files) && running.Err() == nil; i++ {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err, "a footer")
-			r, err := v.Open(running, files[i])
-			if err != nil {
-				return err
-			}
-			return use(i, r)
-		})
-	}
-	return cmp.Or(group.Wait(), ctx.Err())
+	return ahead.Each(ctx, len(files), filesAtOnce, func(ctx context.Context, i int) error {
+		r, err := v.Open(ctx, files[i])
+		if err != nil {
+			return err
+		}
+		return use(i, r)
+	})
 }
 
 // addAll appends the rows of files, and returns the footer.

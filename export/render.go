@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/schema"
 	"deltafs/delta/text"
@@ -109,15 +110,6 @@ func (r *rendering) next(ctx context.Context) (*piece, error) {
 	}
 }
 
-func send[T any](ctx context.Context, to chan<- T, item T) bool {
-	select {
-	case to <- item:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 func failedPiece(err error) *piece {
 	p := &piece{err: err, done: make(chan struct{})}
 	close(p.done)
@@ -156,8 +148,8 @@ func (r *rendering) dispatch(from rowPlace) {
 			f.release()
 		}
 	}()
-	for at, ahead := from, 1; at.file < int64(len(r.files)); at, ahead = (rowPlace{file: at.file + 1}), min(2*ahead, filesAhead) {
-		for len(opened) < min(ahead, len(r.files)-int(at.file)) {
+	for at, window := from, 1; at.file < int64(len(r.files)); at, window = (rowPlace{file: at.file + 1}), min(2*window, filesAhead) {
+		for len(opened) < min(window, len(r.files)-int(at.file)) {
 			opened = append(opened, r.open(r.files[int(at.file)+len(opened)]))
 		}
 		if !r.dispatchFile(opened[0], at) {
@@ -173,7 +165,7 @@ func (r *rendering) dispatchFile(f *openedFile, from rowPlace) bool {
 		failed := make(chan *piece, 1)
 		failed <- failedPiece(f.err)
 		close(failed)
-		send(r.ctx, r.groups, failed)
+		ahead.Send(r.ctx, r.groups, failed)
 		return false
 	}
 	depth := piecesAhead
@@ -182,7 +174,7 @@ func (r *rendering) dispatchFile(f *openedFile, from rowPlace) bool {
 	}
 	for at := from; at.group < int64(f.reader.File.RowGroups()); at = (rowPlace{file: at.file, group: at.group + 1}) {
 		pieces := make(chan *piece, depth)
-		if !send(r.ctx, r.groups, pieces) {
+		if !ahead.Send(r.ctx, r.groups, pieces) {
 			return false
 		}
 		f.users.Add(1)
@@ -201,7 +193,7 @@ func (r *rendering) decode(reader *view.Reader, at rowPlace, pieces chan<- *piec
 	skip := at.row
 	for rows, err := range reader.Read(r.ctx, int(at.group), view.ReadOptions{}) {
 		if err != nil {
-			send(r.ctx, pieces, failedPiece(err))
+			ahead.Send(r.ctx, pieces, failedPiece(err))
 			return
 		}
 		lo := int(min(skip, int64(rows.Rows)))
@@ -210,7 +202,7 @@ func (r *rendering) decode(reader *view.Reader, at rowPlace, pieces chan<- *piec
 			hi := min(lo+step, rows.Rows)
 			p := &piece{place: at, done: make(chan struct{})}
 			at.row += int64(hi - lo)
-			if !send(r.ctx, pieces, p) {
+			if !ahead.Send(r.ctx, pieces, p) {
 				return
 			}
 			if r.measure {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 )
 
@@ -125,7 +126,7 @@ func (f *renderedFile) release(c *textCursor) {
 }
 
 func (f *renderedFile) read(ctx context.Context, c *textCursor, p []byte, off int64) error {
-	if !send(ctx, c.turn, struct{}{}) {
+	if !ahead.Send(ctx, c.turn, struct{}{}) {
 		return ctx.Err()
 	}
 	defer func() { <-c.turn }()

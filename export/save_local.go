@@ -28,16 +28,6 @@ type localDestination struct {
 // builtName is the export's name in the hidden directory.
 const builtName = "partial"
 
-// realPath follows the links in as much of a path as exists.
-func realPath(name string) (string, error) {
-	resolved, err := filepath.EvalSymlinks(name)
-	if errors.Is(err, fs.ErrNotExist) && name != "/" {
-		resolved, err = realPath(filepath.Dir(name))
-		resolved = filepath.Join(resolved, filepath.Base(name))
-	}
-	return resolved, err
-}
-
 func openLocalDestination(ctx context.Context, table *store.Store, target string, opts SaveOptions) (destination, error) {
 	if info, err := os.Stat(target); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		if opts.Directory {
@@ -45,12 +35,12 @@ func openLocalDestination(ctx context.Context, table *store.Store, target string
 		}
 		return pipeDestination(target), nil
 	}
-	target, err := realPath(target)
+	target, err := store.RealPath(target)
 	if err != nil {
 		return nil, err
 	}
 	if root, local := table.LocalPath(""); local {
-		if root, err = realPath(root); err == nil {
+		if root, err = store.RealPath(root); err == nil {
 			err = checkApart(root, target)
 		}
 		if err != nil {

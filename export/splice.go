@@ -8,10 +8,9 @@ import (
 	"runtime"
 
 	"github.com/parquet-go/parquet-go/format"
-	"golang.org/x/sync/errgroup"
 
 	"deltafs/cache"
-	"deltafs/delta/fault"
+	"deltafs/delta/ahead"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 	"deltafs/delta/view"
@@ -107,7 +106,7 @@ func (o *output) addFiles(ctx context.Context, first int, files []view.File, rea
 	}
 	var (
 		pending []pendingGroup
-		ahead   int64
+		bytes   int64
 	)
 	for i, r := range readers {
 		for g := range r.File.RowGroups() {
@@ -119,11 +118,11 @@ func (o *output) addFiles(ctx context.Context, first int, files []view.File, rea
 				continue
 			}
 			pending = append(pending, pendingGroup{rows, o.choose(r, first+i, g, rows)})
-			if ahead += r.File.GroupSize(g); o.streaming && ahead >= encodeAhead {
+			if bytes += r.File.GroupSize(g); o.streaming && bytes >= encodeAhead {
 				if err := o.flush(ctx, pending, first, files); err != nil {
 					return err
 				}
-				pending, ahead = nil, 0
+				pending, bytes = nil, 0
 			}
 		}
 	}
@@ -136,8 +135,7 @@ func (o *output) examine(ctx context.Context, files []view.File, readers []*view
 	var work jobs
 	for i, r := range readers {
 		if !files[i].Masked() {
-			work = append(work, func(ctx context.Context) (err error) {
-				defer fault.Recover(&err, "a timestamp column")
+			work = append(work, func(ctx context.Context) error {
 				return o.view.Explain(files[i], r.Binding.CheckCalendar(ctx))
 			})
 			continue
@@ -156,15 +154,7 @@ func (o *output) examine(ctx context.Context, files []view.File, readers []*view
 type jobs []func(context.Context) error
 
 func (all jobs) run(ctx context.Context) error {
-	if len(all) == 1 { // for a small file, a goroutine costs more than its job
-		return all[0](ctx)
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, job := range all {
-		group.Go(func() error { return job(ctx) })
-	}
-	return group.Wait()
+	return ahead.Each(ctx, len(all), runtime.GOMAXPROCS(0), func(ctx context.Context, i int) error { return all[i](ctx) })
 }
 
 func (o *output) choose(r *view.Reader, file, g int, rows int64) []part {

@@ -22,20 +22,6 @@ import (
 // subtype marks our mounts in the mount table, as fuse.deltafs.
 const subtype = "deltafs"
 
-// realPath resolves symlinks as far as the path exists and answers: a mount
-// point may be dead, or yet to be made.
-func realPath(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == "/" {
-		return resolved, err
-	}
-	parent, err := realPath(filepath.Dir(path))
-	return filepath.Join(parent, filepath.Base(path)), err
-}
-
 // mountedAt returns the topmost mount on dir, or nil.
 func mountedAt(dir string) (*mountinfo.Info, error) {
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != dir, false })
@@ -52,12 +38,12 @@ func within(path, dir string) bool {
 
 // prepareMountPoint returns dir's real path, once it is an empty directory that is safe to mount on.
 func prepareMountPoint(dir string, source *store.Store) (string, error) {
-	dir, err := realPath(dir)
+	dir, err := store.RealPath(dir)
 	if err != nil {
 		return "", err
 	}
 	if local, ok := source.LocalPath(""); ok {
-		if local, err = realPath(local); err != nil {
+		if local, err = store.RealPath(local); err != nil {
 			return "", err
 		}
 		// deltafs would read its own mount, and wait for itself.
@@ -105,7 +91,7 @@ func isDead(dir string) bool {
 // Unmount removes the deltafs mount on dir, live or dead. With detach it does so
 // even while the mount is in use: open files work until they are closed.
 func Unmount(dir string, detach bool) error {
-	dir, err := realPath(dir)
+	dir, err := store.RealPath(dir)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,5 @@
-// Package ahead works on the next few items of a sequence while the current one is used.
+// Package ahead runs work side by side: on the next few items of a sequence
+// while the current one is used, or on all of them.
 package ahead
 
 import (
@@ -33,8 +34,12 @@ func InOrder[T any](ctx context.Context, n, window int, produce func(context.Con
 				done, i := make(chan result, 1), next
 				pending = append(pending, done)
 				run := func() {
-					item, err := produce(ctx, i)
-					done <- result{item, err}
+					var r result
+					r.err = guarded(func() (err error) {
+						r.item, err = produce(ctx, i)
+						return err
+					})
+					done <- r
 				}
 				if window == 1 {
 					run()

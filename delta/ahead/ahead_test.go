@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+
+	"deltafs/delta/fault"
 )
 
 func TestItemsComeInOrderAndAllAreReleased(t *testing.T) {
@@ -36,6 +38,19 @@ func TestItemsComeInOrderAndAllAreReleased(t *testing.T) {
 			if !slices.Equal(got, want) || (failed == failure) != (last > 7) || held.Load() != 0 {
 				t.Errorf("window %d: got %v and %v, with %d items unreleased", window, got, failed, held.Load())
 			}
+		}
+	}
+}
+
+func TestEachStopsAtAFailureAndSurvivesAPanic(t *testing.T) {
+	for _, n := range []int{1, 1000} {
+		var ran atomic.Int64
+		err := Each(t.Context(), n, 1, func(_ context.Context, i int) error {
+			ran.Add(1)
+			return []error{}[i]
+		})
+		if !errors.Is(err, fault.Corrupt) || ran.Load() > 2 {
+			t.Errorf("%d of %d ran, and gave %v", ran.Load(), n, err)
 		}
 	}
 }

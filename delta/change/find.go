@@ -1,16 +1,15 @@
 package change
 
 import (
-	"cmp"
 	"context"
 	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"golang.org/x/sync/errgroup"
 
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/expr"
 	"deltafs/delta/view"
@@ -116,14 +115,14 @@ func (e *edit) scan(ctx context.Context, v *view.View, files []view.File, bounds
 	const openFiles = 16 // more than there are cores, since opening mostly waits
 	decoders := make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))
 	e.advance(sizeOf(files), 0)
-	return each(ctx, len(files), openFiles, func(ctx context.Context, i int) error {
+	return ahead.Each(ctx, len(files), openFiles, func(ctx context.Context, i int) error {
 		r, err := v.Open(ctx, files[i])
 		if err != nil {
 			return err
 		}
 		defer r.Close()
 		defer e.advance(0, files[i].Size)
-		return each(ctx, r.File.RowGroups(), cap(decoders), func(ctx context.Context, g int) error {
+		return ahead.Each(ctx, r.File.RowGroups(), cap(decoders), func(ctx context.Context, g int) error {
 			if !r.CanMatch(g, bounds) {
 				return nil
 			}
@@ -147,16 +146,6 @@ func sizeOf(files []view.File) (size int64) {
 		size += f.Size
 	}
 	return size
-}
-
-// each runs do for 0 to n-1, a limited number at a time, until one fails.
-func each(ctx context.Context, n, limit int, do func(ctx context.Context, i int) error) error {
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(limit)
-	for i := 0; i < n && running.Err() == nil; i++ {
-		group.Go(func() error { return do(running, i) })
-	}
-	return cmp.Or(group.Wait(), context.Cause(ctx))
 }
 
 // hits gathers the stored positions of affected rows, by file.

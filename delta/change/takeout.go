@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/dv"
 	"deltafs/delta/fault"
@@ -40,7 +41,7 @@ func (e *edit) takeOut(ctx context.Context, files []view.File, visit func(*colum
 	var taken atomic.Int64
 	before := len(e.written)
 	e.advance(sizeOf(files), 0)
-	err := each(ctx, len(files), workers, func(ctx context.Context, i int) error {
+	err := ahead.Each(ctx, len(files), workers, func(ctx context.Context, i int) error {
 		r := &removals[i]
 		r.File = files[i]
 		err := e.takeFrom(ctx, r, groupBytes, visit)

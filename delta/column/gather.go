@@ -16,6 +16,9 @@ func extend[T any](s []T, n int) (all, added []T) {
 	return all, all[len(s):]
 }
 
+// Sized returns n elements of unspecified content, in the memory of s if that has room.
+func Sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
 func gather[T any](dst, src []T, at []int32) []T {
 	dst, out := extend(dst, len(at))
 	for i, j := range at {

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
-	"slices"
 
 	"deltafs/delta/schema"
 )
@@ -52,15 +51,13 @@ func fold(x, y uint64) uint64 {
 	return hi ^ lo
 }
 
-func resized(s []uint64, n int) []uint64 { return slices.Grow(s[:0], n)[:n] }
-
 // Rows returns a hash of each row of b, over the leaves that aren't nil. The
 // slice is valid until the next call.
 func (h *Hasher) Rows(b *Batch) []uint64 {
 	if h.dictionaries == nil {
 		h.dictionaries = make([]hashedDictionary, len(b.Leaves))
 	}
-	h.rows = resized(h.rows, b.Rows)
+	h.rows = Sized(h.rows, b.Rows)
 	rows, first, second := h.rows, h.key.first, h.key.second
 	for i := range rows {
 		rows[i] = h.key.start
@@ -115,7 +112,7 @@ func (h *Hasher) hashEntries(d *hashedDictionary, v *Vector) []uint64 {
 }
 
 func wordsAt[T int32 | int64 | uint64](dst []uint64, words []T, codes []int32) []uint64 {
-	dst = resized(dst, len(codes))
+	dst = Sized(dst, len(codes))
 	for i, code := range codes {
 		dst[i] = uint64(words[code])
 	}
@@ -123,7 +120,7 @@ func wordsAt[T int32 | int64 | uint64](dst []uint64, words []T, codes []int32) [
 }
 
 func (k *HashKey) hashValues(dst []uint64, leaf *schema.Leaf, values *Values) []uint64 {
-	dst = resized(dst, values.Len())
+	dst = Sized(dst, values.Len())
 	switch {
 	case k.SQLFloats && leaf.Type.Kind == schema.Float:
 		for i, f := range values.F32()[:len(dst)] {

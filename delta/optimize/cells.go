@@ -3,6 +3,8 @@ package optimize
 import (
 	"math/bits"
 	"slices"
+
+	"deltafs/delta/column"
 )
 
 // cell is a stretch of the curve that makes about one row group.
@@ -56,7 +58,7 @@ type placeSorter struct {
 // sort sorts places, and returns the row that each came from.
 func (s *placeSorter) sort(places []uint32) []int32 {
 	const digit = 11
-	from, to := sized(s.pairs, len(places)), sized(s.spare, len(places))
+	from, to := column.Sized(s.pairs, len(places)), column.Sized(s.spare, len(places))
 	var differ uint32
 	for row, place := range places {
 		from[row] = uint64(place)<<32 | uint64(row)
@@ -78,11 +80,9 @@ func (s *placeSorter) sort(places []uint32) []int32 {
 		}
 		from, to = to, from
 	}
-	s.pairs, s.spare, s.rows = from, to, sized(s.rows, len(places))
+	s.pairs, s.spare, s.rows = from, to, column.Sized(s.rows, len(places))
 	for i, pair := range from {
 		places[i], s.rows[i] = uint32(pair>>32), int32(pair)
 	}
 	return s.rows
 }
-
-func sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

@@ -132,7 +132,7 @@ func (z *zCoder) append(places []uint32, b *column.Batch) []uint32 {
 			if d.values != v.Values {
 				d.values, d.bits = v.Values, r.rank(d.bits, v.Values)
 			}
-			z.scratch = sized(z.scratch, b.Rows)
+			z.scratch = column.Sized(z.scratch, b.Rows)
 			for row, code := range v.Codes {
 				z.scratch[row] = d.bits[code]
 			}

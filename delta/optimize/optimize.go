@@ -17,9 +17,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/expr"
 	"deltafs/delta/fault"
 	"deltafs/delta/pq"
@@ -148,13 +147,9 @@ func (o *optimizer) run(ctx context.Context, partitions []*delta.Partition, choo
 		return Result{Version: o.snapshot.Version, ZOrderBy: o.curve.columnNames()}, err
 	}
 	o.advance(0)
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(o.budget.partitions)
-	for _, j := range jobs {
-		group.Go(func() error { return j.run(running) })
-	}
 	var result Result
-	if err = group.Wait(); err == nil {
+	err = ahead.Each(ctx, len(jobs), o.budget.partitions, func(ctx context.Context, i int) error { return jobs[i].run(ctx) })
+	if err == nil {
 		result, err = o.commit(ctx, jobs)
 	}
 	if err != nil && !errors.Is(err, fault.Unknown) || err == nil && !result.Committed {

@@ -133,7 +133,7 @@ func textKey(text []byte) int64 {
 
 // rank returns the bits of every value, in dst.
 func (r *ranker) rank(dst []uint32, values *column.Values) []uint32 {
-	dst = sized(dst, values.Len())
+	dst = column.Sized(dst, values.Len())
 	textual := r.textual()
 	for i := range dst {
 		if textual {

@@ -7,8 +7,8 @@ import (
 	"strconv"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
 	"deltafs/delta/spill"
@@ -70,17 +70,13 @@ func (j *job) shares(parts []part) [][]part {
 
 // onCores runs work for 0 to n-1, each once a core is free.
 func (j *job) onCores(ctx context.Context, n int, work func(ctx context.Context, i int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for i := range n {
-		group.Go(func() error {
-			if err := j.workers.Acquire(ctx, 1); err != nil {
-				return err
-			}
-			defer j.workers.Release(1)
-			return work(ctx, i)
-		})
-	}
-	return group.Wait()
+	return ahead.Each(ctx, n, n, func(ctx context.Context, i int) error {
+		if err := j.workers.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer j.workers.Release(1)
+		return work(ctx, i)
+	})
 }
 
 func (j *job) reported(batches column.Batches) column.Batches {

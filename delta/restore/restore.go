@@ -4,15 +4,13 @@
 package restore
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/dv"
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
@@ -115,19 +113,14 @@ func decimal[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10)
 
 // checkFiles asks storage, never a cache, for each file and its deletion vector.
 func checkFiles(ctx context.Context, target *delta.Snapshot, files []delta.File, progress delta.Progress) error {
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(checksAtOnce)
 	var done atomic.Int64
-	for i := 0; i < len(files) && running.Err() == nil; i++ {
-		group.Go(func() error {
-			err := checkFile(running, target.Table.Store(), files[i])
-			if progress != nil {
-				progress(done.Add(1), int64(len(files)))
-			}
-			return view.Of(target).Explain(view.File{File: files[i]}, err)
-		})
-	}
-	return cmp.Or(group.Wait(), ctx.Err())
+	return ahead.Each(ctx, len(files), checksAtOnce, func(ctx context.Context, i int) error {
+		err := checkFile(ctx, target.Table.Store(), files[i])
+		if progress != nil {
+			progress(done.Add(1), int64(len(files)))
+		}
+		return view.Of(target).Explain(view.File{File: files[i]}, err)
+	})
 }
 
 func checkFile(ctx context.Context, root *store.Store, f delta.File) error {

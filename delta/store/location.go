@@ -59,6 +59,20 @@ func ParseLocation(text string) (Location, error) {
 	return l, l.setOptions(query)
 }
 
+// RealPath returns an absolute path without symbolic links, as far as it exists
+// and answers: its end may be a dead mount point, or yet to be made.
+func RealPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == "/" {
+		return resolved, err
+	}
+	parent, err := RealPath(filepath.Dir(path))
+	return filepath.Join(parent, filepath.Base(path)), err
+}
+
 // IsURL reports whether ParseLocation takes text as a URL rather than as a path.
 func IsURL(text string) bool { return schemePattern.MatchString(text) }
 

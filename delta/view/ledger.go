@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"unsafe"
+
+	"deltafs/delta/spill"
 )
 
 const (
@@ -94,10 +96,7 @@ func (l *ledger) enter(marks []mark) error {
 
 func (l *ledger) spillAll() (err error) {
 	if l.spill == nil {
-		if l.spill, err = os.CreateTemp("", "deltafs-diff-"); err != nil {
-			return err
-		}
-		if err := os.Remove(l.spill.Name()); err != nil {
+		if l.spill, err = spill.Temp(""); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
 )
@@ -185,7 +186,7 @@ func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files [
 	s := &markStream{groups: make(chan chan *block, min(runtime.GOMAXPROCS(0)/2, 4))}
 	start := func(work func(out chan<- *block)) bool {
 		out := make(chan *block, blocksAhead)
-		if !send(ctx, s.groups, out) {
+		if !ahead.Send(ctx, s.groups, out) {
 			return false
 		}
 		running.Go(func() { defer close(out); work(out) })
@@ -205,7 +206,7 @@ func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files [
 				if !start(func(out chan<- *block) {
 					defer reading.Done()
 					if err := markGroup(ctx, r, g, uint64(firstIndex+i)<<positionBits, f.partition, keys, out); err != nil {
-						send(ctx, out, &block{err: err})
+						ahead.Send(ctx, out, &block{err: err})
 					}
 				}) {
 					reading.Done()
@@ -230,7 +231,7 @@ func markGroup(ctx context.Context, r *Reader, g int, file uint64, partition int
 		for i, p := range rows.Positions {
 			b.marks = append(b.marks, mark{fingerprint{x[i], y[i]}, file | uint64(p)})
 		}
-		if !send(ctx, out, b) {
+		if !ahead.Send(ctx, out, b) {
 			break
 		}
 	}
@@ -248,17 +249,5 @@ func (s *markStream) next() *block {
 		if s.current = <-s.groups; s.current == nil {
 			return nil
 		}
-	}
-}
-
-func send[T any](ctx context.Context, to chan<- T, value T) bool {
-	if ctx.Err() != nil {
-		return false
-	}
-	select {
-	case to <- value:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -19,11 +19,10 @@ import (
 	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"golang.org/x/sync/errgroup"
 
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
-	"deltafs/delta/fault"
 	"deltafs/delta/schema"
 )
 
@@ -234,18 +233,7 @@ func (v *View) Count(ctx context.Context) (int64, error) {
 // inParallel runs do for 0 to n-1. It uses more goroutines than cores, because
 // the work mostly waits for storage.
 func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(max(16, runtime.GOMAXPROCS(0)))
-	for i := 0; i < n && running.Err() == nil; i++ {
-		group.Go(func() (err error) {
-			defer fault.Recover(&err, "a data file")
-			return do(running, i)
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
+	return ahead.Each(ctx, n, max(16, runtime.GOMAXPROCS(0)), do)
 }
 
 func whole(files []delta.File) []File {

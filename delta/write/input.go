@@ -9,9 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/alter"
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
@@ -107,21 +106,17 @@ func describe(ctx context.Context, paths []string, table *schema.Schema, infer b
 	opts.Text.Infer = infer
 	sources := make([]*source, len(files))
 	var shared sync.Map
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, file := range files {
-		src := &source{inputFile: file}
+	err = ahead.Each(ctx, len(files), runtime.GOMAXPROCS(0), func(ctx context.Context, i int) error {
+		src := &source{inputFile: files[i]}
 		sources[i] = src
-		group.Go(func() error {
-			if err := src.describe(groupCtx, table, opts.Text); err != nil || len(files) == 1 {
-				return err
-			}
-			own, _ := shared.LoadOrStore(src.own.JSON(), src.own)
-			src.own = own.(*schema.Schema)
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+		if err := src.describe(ctx, table, opts.Text); err != nil || len(files) == 1 {
+			return err
+		}
+		own, _ := shared.LoadOrStore(src.own.JSON(), src.own)
+		src.own = own.(*schema.Schema)
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	for _, src := range sources {
