@@ -15,6 +15,8 @@ import (
 
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"deltafs/delta/deltatest"
 )
 
 // gatedBucket is an S3 server that a test can stall or take away.
@@ -111,6 +113,18 @@ func TestMountIgnoresStraySignals(t *testing.T) {
 	if err := reader.Wait(); err != nil || output.String() != "id,p\n4,b\n" {
 		t.Errorf("got %q, %v", output, err)
 	}
+}
+
+func TestMountKeepsDeletionVectorsThroughAnOutage(t *testing.T) {
+	table := deltatest.New(t, "id BIGINT", "delta.enableDeletionVectors=true")
+	for file := range table.Append([]any{1}, []any{2}, []any{3}).Files() {
+		table.Hide(file, 1)
+	}
+	b := serveGated(t, &outsider{dir: table.Dir})
+	d := mount(t, b.url, "--read-only")
+	wantOutput(t, "id 1 3", "cat", d.path("@v/2.csv"))
+	b.refusing.Store(true)
+	wantOutput(t, `{"id":1} {"id":3}`, "cat", d.path("@v/2.jsonl"))
 }
 
 func TestMountIsSilentWhenIdleAndOutlastsAnOutage(t *testing.T) {

@@ -70,22 +70,18 @@ func readStored(ctx context.Context, root *store.Store, open store.Opener, uri s
 	if err != nil {
 		return nil, err
 	}
-	object, err := s.Stat(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	offset, size := int64(1), int64(d.SizeInBytes)
-	if d.Offset != nil {
-		offset = int64(*d.Offset)
-	}
-	if offset < 0 || size < 0 || offset+size+frameSize > object.Size {
-		return nil, fault.New(fault.Corrupt, "cut off: it has %d bytes, but the log wants %d at offset %d", object.Size, size+frameSize, offset)
-	}
-	r, err := open(ctx, s, key, object.Size, object.ModTime.UnixMilli())
+	r, err := open(ctx, s, key, -1, 0) // the log has neither the file's size nor its time
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close()
+	offset, size := int64(1), int64(d.SizeInBytes)
+	if d.Offset != nil {
+		offset = int64(*d.Offset)
+	}
+	if offset < 0 || size < 0 || offset+size+frameSize > r.Size() {
+		return nil, fault.New(fault.Corrupt, "cut off: it has %d bytes, but the log wants %d at offset %d", r.Size(), size+frameSize, offset)
+	}
 	frame := make([]byte, size+frameSize)
 	if n, err := r.ReadAt(ctx, frame, offset); n < len(frame) {
 		return nil, err
