@@ -179,6 +179,15 @@ func TestEndlessLineIsRefusedAtTheLimit(t *testing.T) {
 	wantRefusedWithin(t, l, 3*delta.MaxLineSize, "64 MiB")
 }
 
+func TestEndlessNestingIsRefusedAtTheLimit(t *testing.T) {
+	const depth = 5000
+	l, m := newRawLog(t, oldProtocol), metadataOf(t, "id BIGINT")
+	nested := strings.Repeat(`{"type":"array","containsNull":true,"elementType":`, depth) + `"long"` + strings.Repeat("}", depth)
+	m.SchemaString = strings.Replace(m.SchemaString, `"long"`, nested, 1)
+	l.commit(delta.Commit{Metadata: m})
+	wantRefusedWithin(t, l, 64<<20, "nest")
+}
+
 func wantRefusedWithin(t *testing.T, l *rawLog, bytes uint64, mention string) {
 	t.Helper()
 	var before, after runtime.MemStats

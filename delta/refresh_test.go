@@ -1,6 +1,7 @@
 package delta_test
 
 import (
+	"net/http"
 	"os"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"deltafs/delta"
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
+	"deltafs/delta/store/cloud/cloudtest"
 	"deltafs/delta/store/storetest"
 )
 
@@ -76,6 +78,33 @@ func TestRecreatedTableIsNoticed(t *testing.T) {
 		check(t, os.RemoveAll(l.dir))
 		_, err = table.Refresh(ctx)
 		wantFault(t, err, fault.NotFound, "no table")
+	}
+}
+
+// An ETag is all that shows a commit of the same size to be another table's.
+func TestRemoteLogIsListedAgainOnlyIfAFileIsNotTheOneListed(t *testing.T) {
+	var listings atomic.Int64
+	cloudtest.S3(t, func(w http.ResponseWriter, r *http.Request, s3 http.Handler) {
+		if r.URL.Query().Has("delimiter") {
+			listings.Add(1)
+		}
+		s3.ServeHTTP(w, r)
+	})
+	s, ctx := storetest.Open(t, "s3://lake/t"), t.Context()
+	create := func(id string) {
+		m := metadataOf(t, "id BIGINT")
+		m.ID = id
+		check(t, s.Put(ctx, delta.CommitKey(0), (&delta.Commit{Protocol: &oldProtocol, Metadata: m}).Encode()))
+	}
+	create("one")
+	if must(must(delta.Open(ctx, s, delta.Options{})).At(ctx, 0)); listings.Load() != 1 {
+		t.Errorf("opening took %d listings", listings.Load())
+	}
+	table := must(delta.Open(ctx, s, delta.Options{}))
+	listed := table.Generation()
+	create("two")
+	if got := must(table.At(ctx, 0)); got.Metadata.ID != "two" || got.Generation() == listed {
+		t.Errorf("table %s passed for the one listed", got.Metadata.ID)
 	}
 }
 

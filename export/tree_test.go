@@ -8,9 +8,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -258,6 +260,26 @@ func TestCorrectionsThatTheLogHides(t *testing.T) {
 		t.Errorf("sizes %d and then %d, for %d bytes", claimed, known, len(data))
 	}
 	served(t, lacking, nil) // A new tree no longer believes the statistics.
+}
+
+func TestEachVersionListsItsOwnFilesWhileOthersAreHeld(t *testing.T) {
+	table := deltatest.New(t, "id BIGINT, p STRING", "p", withVectors)
+	table.Append([]any{1, "a"}, []any{2, "a"}, []any{3, "b"})
+	table.Append([]any{4, "b"})
+	table.Hide(firstFile(table.Snapshot()), 0)
+	table.Commit(delta.Commit{Removes: []delta.Remove{ok(table.Snapshot().Add(t.Context(), firstFile(table.Snapshot()))).Remove(time.Now(), true)}})
+	latest := table.Append([]any{5, "a"}).Version
+
+	var held [][]*export.File
+	for version := range latest + 1 {
+		alone := ok(ok(delta.Open(t.Context(), table.Store(), delta.Options{})).At(t.Context(), version))
+		want, _ := walk(alone, nil)
+		got, files := walk(table.Version(version), nil)
+		if held = append(held, files); !slices.Equal(got, want) {
+			t.Errorf("version %d lists %q, want %q", version, got, want)
+		}
+	}
+	runtime.KeepAlive(held)
 }
 
 func TestDirectoryNames(t *testing.T) {

@@ -91,6 +91,22 @@ func TestMountHelperArguments(t *testing.T) {
 	}
 }
 
+// No option can pass for the source or the mount point, or for anything but a flag.
+func FuzzMountHelperOptions(f *testing.F) {
+	f.Add(`ro,_netdev,x-a=b,allow_other,cache_size=1GiB,"env_file=/e,f"`)
+	f.Fuzz(func(t *testing.T, options string) {
+		call, err := parseHelperCall([]string{"source", "mnt", "-o", options})
+		if err != nil {
+			return
+		}
+		flags, rest := call.args[1:len(call.args)-3], call.args[len(call.args)-3:]
+		isWord := func(arg string) bool { return !strings.HasPrefix(arg, "--") || arg == "--" }
+		if !slices.Equal(rest, []string{"--", "source", "mnt"}) || slices.ContainsFunc(flags, isWord) {
+			t.Errorf("got %q", call.args)
+		}
+	})
+}
+
 func TestMountHelperMounts(t *testing.T) {
 	dir, envFile := detachedMountPoint(t), filepath.Join(t.TempDir(), "env")
 	bucket := serveGated(t, threeVersions(t))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -101,5 +102,21 @@ func TestColumnsAreFetchedAhead(t *testing.T) {
 	must(t, err)
 	if _, err := rewritten.ReadAt(t.Context(), make([]byte, 10), chunks[1].off); err == nil {
 		t.Error("a file with another time was served from the cache")
+	}
+}
+
+// The kernel reads on past the chunk that a program asks for.
+func TestAChunkThatIsOnlyRunIntoIsNotWanted(t *testing.T) {
+	const mib = 1 << 20
+	l := layout{{4, mib, "wanted", 0}, {mib, 9 * mib, "next", 0}}
+	r := &reader{habit: &habit{}}
+	r.habit.noteAccess(func() bool { return false })
+	r.noteDemand(l, 0, 0, 256<<10)
+	if got := r.claimWanted(l, 0, maxHorizon); !slices.Equal(got, []chunk{{off: 4, end: mib}}) {
+		t.Errorf("after a read at its head: %v", got)
+	}
+	r.noteDemand(l, 0, 256<<10, mib+700<<10)
+	if got := r.claimWanted(l, 0, maxHorizon); !slices.Equal(got, []chunk{{off: mib, end: mib + brush}}) {
+		t.Errorf("after a read past its end: %v", got)
 	}
 }
