@@ -6,8 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
@@ -206,7 +205,7 @@ func (w *checkpointWriter) writeSidecars(read stateReader, main *actionFile) err
 		if err != nil {
 			return err
 		}
-		name := uuid.NewString() + ".parquet"
+		name := uuid.NewV4().String() + ".parquet"
 		if err := w.Table.store.Put(w.ctx, sidecarDir+"/"+store.Key(name), data); err != nil {
 			return err
 		}

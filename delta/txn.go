@@ -6,8 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
@@ -98,7 +97,7 @@ func begin(ctx context.Context, s *Snapshot, options CommitOptions) (*Txn, error
 		return nil, err
 	}
 	if options.TxnID == "" {
-		options.TxnID = uuid.NewString()
+		options.TxnID = uuid.NewV4().String()
 	}
 	return &Txn{Snapshot: s, target: s, options: options}, nil
 }

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"uuid"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"deltafs/delta/fault"
@@ -62,7 +62,7 @@ func (a *Area) heldPath(c *claim, name string) string {
 
 // run takes c through all four steps.
 func (a *Area) run(ctx context.Context, c *claim, commit Commit) (err error) {
-	c.Format, c.TxnID = manifestFormat, uuid.NewString()
+	c.Format, c.TxnID = manifestFormat, uuid.NewV4().String()
 	if c.Since, err = a.log.Refresh(ctx); err != nil {
 		return a.giveBack(c, err)
 	}

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"uuid"
 
-	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
 )
 
@@ -38,7 +38,7 @@ var firstCommitTime = time.Date(2024, 6, 2, 10, 0, 0, 0, time.UTC)
 
 func newOutsider(t testing.TB, dir string) *outsider {
 	t.Helper()
-	o := &outsider{t: t, dir: dir, id: uuid.NewString()}
+	o := &outsider{t: t, dir: dir, id: uuid.NewV4().String()}
 	o.commit(action{"protocol": action{"minReaderVersion": 1, "minWriterVersion": 2}}, o.metadata())
 	return o
 }

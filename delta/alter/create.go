@@ -6,8 +6,7 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"deltafs/delta"
 	"deltafs/delta/schema"
@@ -36,7 +35,7 @@ func Create(ctx context.Context, s *store.Store, table Table, opts delta.CommitO
 	if err := d.settle(); err != nil {
 		return err
 	}
-	metadata := d.metadata(delta.Metadata{ID: uuid.NewString(), CreatedTime: new(time.Now().UnixMilli())})
+	metadata := d.metadata(delta.Metadata{ID: uuid.NewV4().String(), CreatedTime: new(time.Now().UnixMilli())})
 	txn, err := delta.BeginCreate(ctx, s, d.protocol, metadata, opts)
 	if err != nil {
 		return err

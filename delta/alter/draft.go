@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"deltafs/delta"
 	"deltafs/delta/fault"
@@ -54,8 +53,8 @@ func (d *draft) settle() error {
 		return err
 	}
 	if isTrue(d.config, keyRowTracking) && d.config[keyRowIDColumn] == "" {
-		d.config[keyRowIDColumn] = "_row-id-col-" + uuid.NewString()
-		d.config[keyRowVersion] = "_row-commit-version-col-" + uuid.NewString()
+		d.config[keyRowIDColumn] = "_row-id-col-" + uuid.NewV4().String()
+		d.config[keyRowVersion] = "_row-commit-version-col-" + uuid.NewV4().String()
 	}
 	return nil
 }
@@ -132,7 +131,7 @@ func (m *mapper) members(fields, stored []schema.Field) []schema.Field {
 		if j := slices.IndexFunc(stored, func(s schema.Field) bool { return s.Name == f.Name }); j >= 0 {
 			f, storedType = schema.With(f, schema.KeyPhysicalName, f.Name), stored[j].Type
 		} else if f.Metadata[schema.KeyPhysicalName] == nil {
-			f = schema.With(f, schema.KeyPhysicalName, "col-"+uuid.NewString())
+			f = schema.With(f, schema.KeyPhysicalName, "col-"+uuid.NewV4().String())
 		}
 		if f.Metadata[schema.KeyMappingID] == nil {
 			m.last++

@@ -5,8 +5,7 @@ package dv
 import (
 	"path"
 	"strconv"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"deltafs/delta/fault"
 	"deltafs/delta/store"

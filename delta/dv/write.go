@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"uuid"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"github.com/google/uuid"
 
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
@@ -20,7 +20,7 @@ func Write(ctx context.Context, s *store.Store, bitmaps []*roaring64.Bitmap) ([]
 	if len(bitmaps) == 0 {
 		return nil, nil
 	}
-	id := uuid.New()
+	id := uuid.NewV4()
 	file := []byte{formatVersion}
 	descriptors := make([]Descriptor, len(bitmaps))
 	for i, rows := range bitmaps {

@@ -5,8 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"deltafs/delta/ahead"
 	"deltafs/delta/column"
@@ -47,7 +46,7 @@ func (j *job) zOrder(ctx context.Context, parts []part, out *output) error {
 	sampled := func(rows float64) int { return int(min(rows/float64(j.rows), 1) * float64(len(places))) }
 	cells := cutCells(places, sampled(fileRows), sampled(groupRows))
 
-	out.tags = map[string]string{cubeTag: uuid.NewString(), curveTag: j.curve.tag, targetTag: strconv.FormatInt(j.TargetSize, 10)}
+	out.tags = map[string]string{cubeTag: uuid.NewV4().String(), curveTag: j.curve.tag, targetTag: strconv.FormatInt(j.TargetSize, 10)}
 	var sources []column.Batches
 	for _, share := range shares {
 		sources = append(sources, j.reported(summed(j.batches(ctx, share, nil), &j.read)))

@@ -8,8 +8,8 @@ import (
 	"math/big"
 	"time"
 	"unicode/utf8"
+	"uuid"
 
-	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go/format"
 
 	"deltafs/delta/column"

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+	"uuid"
 
 	"github.com/go-faster/jx"
-	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go/variant"
 
 	"deltafs/delta/column"

@@ -9,8 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"deltafs/delta"
 	"deltafs/delta/column"
@@ -104,7 +103,7 @@ func (l *layout) newObject(ctx context.Context, values []column.Value, extension
 	if l.opts.ChangeData {
 		dir, prefix = path.Join(changeDataDir, dir), "cdc"
 	}
-	name := fmt.Sprintf("%s-%05d-%s%s", prefix, l.files.Add(1)-1, uuid.NewString(), extension)
+	name := fmt.Sprintf("%s-%05d-%s%s", prefix, l.files.Add(1)-1, uuid.NewV4().String(), extension)
 	return &object{ctx: ctx, layout: l, key: store.Key(path.Join(dir, name)), partition: partition}, nil
 }
 
