@@ -5,6 +5,7 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
 	"deltafs/delta/view"
+	"deltafs/delta/write"
 )
 
 // Options are those of the commit, and where to report progress.
@@ -37,13 +39,15 @@ const (
 	restoreOperation = "RESTORE"
 	// checksAtOnce is how many files are looked for at a time.
 	checksAtOnce = 32
+	// copiesAtOnce is lower, since each upload holds buffers.
+	copiesAtOnce = 8
 )
 
 // To commits a version that has the rows, schema and properties of an earlier
 // one. It fails with fault.Vacuumed if a file it needs is gone, and with
 // fault.Conflict if anyone else commits meanwhile, since their rows would be lost
-// unseen.
-func To(ctx context.Context, t *delta.Table, version int64, opts Options) (Result, error) {
+// unseen. If the version is past the table's retention, its files come back as copies.
+func To(ctx context.Context, t *delta.Table, version int64, opts Options) (_ Result, err error) {
 	x, err := t.Begin(ctx, opts.Commit)
 	if err != nil {
 		return Result{}, err
@@ -61,19 +65,26 @@ func To(ctx context.Context, t *delta.Table, version int64, opts Options) (Resul
 	if err := restoreDefinition(x, target); err != nil {
 		return Result{}, err
 	}
-	if err := checkFiles(ctx, target, restored, opts.Progress); err != nil {
+	var copier *rescue
+	if old, err := expired(ctx, current, version); err != nil {
+		return Result{}, err
+	} else if old {
+		copier = newRescue(t.Store(), len(restored), removed)
+	}
+	defer func() {
+		if copier != nil && err != nil && !errors.Is(err, fault.Unknown) {
+			write.Discard(ctx, t.Store(), copier.copies())
+		}
+	}()
+	adds, err := bringBack(ctx, target, restored, copier, opts.Progress)
+	if err != nil {
 		return Result{}, err
 	}
 
 	result := Result{RestoredTo: version, FilesRestored: len(restored), FilesRemoved: len(removed)}
-	for _, f := range restored {
-		add, err := target.Add(ctx, f)
-		if err != nil {
-			return Result{}, err
-		}
-		add.DataChange = true
+	for _, add := range adds {
 		x.Add(add)
-		result.BytesRestored += f.Size
+		result.BytesRestored += add.Size
 	}
 	now := time.Now()
 	for _, f := range removed {
@@ -111,11 +122,26 @@ func (r Result) operation(target *delta.Snapshot) delta.Operation {
 
 func decimal[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
 
-// checkFiles asks storage, never a cache, for each file and its deletion vector.
-func checkFiles(ctx context.Context, target *delta.Snapshot, files []delta.File, progress delta.Progress) error {
+// bringBack returns the actions that add files again, having checked each and
+// passed it to copier, if there is one.
+func bringBack(ctx context.Context, target *delta.Snapshot, files []delta.File, copier *rescue, progress delta.Progress) (adds []delta.Add, err error) {
+	adds = make([]delta.Add, len(files))
+	for i, f := range files {
+		if adds[i], err = target.Add(ctx, f); err != nil {
+			return nil, err
+		}
+		adds[i].DataChange = true
+	}
+	atOnce := checksAtOnce
+	if copier != nil {
+		atOnce = copiesAtOnce
+	}
 	var done atomic.Int64
-	return ahead.Each(ctx, len(files), checksAtOnce, func(ctx context.Context, i int) error {
+	return adds, ahead.Each(ctx, len(files), atOnce, func(ctx context.Context, i int) error {
 		err := checkFile(ctx, target.Table.Store(), files[i])
+		if err == nil && copier != nil {
+			err = copier.save(ctx, i, &adds[i])
+		}
 		if progress != nil {
 			progress(done.Add(1), int64(len(files)))
 		}
@@ -123,6 +149,7 @@ func checkFiles(ctx context.Context, target *delta.Snapshot, files []delta.File,
 	})
 }
 
+// checkFile asks storage, never a cache, for a file and its deletion vector.
 func checkFile(ctx context.Context, root *store.Store, f delta.File) error {
 	where, key, err := root.Resolve(ctx, f.URI)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"deltafs/delta"
 	"deltafs/delta/alter"
@@ -20,6 +21,7 @@ import (
 	"deltafs/delta/optimize"
 	"deltafs/delta/restore"
 	"deltafs/delta/schema"
+	"deltafs/delta/vacuum"
 )
 
 const withVectors = "delta.enableDeletionVectors=true"
@@ -133,6 +135,39 @@ func TestRestoreLosesNoConcurrentCommit(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	expectRows(t, table, []any{2})
+}
+
+func TestRestoreSurvivesAVacuumThatBeganEarlier(t *testing.T) {
+	for _, everything := range []bool{false, true} {
+		table := deltatest.New(t, "id INT, at STRING", "at", withVectors, "delta.deletedFileRetentionDuration=interval 0 hours")
+		table.Append([]any{1, "10:00"}, []any{2, "10:00"}, []any{3, "10:00"}, []any{4, "a%3Ab"})
+		version := deleteWhere(t, table, "id = 1")
+		deleteWhere(t, table, fmt.Sprint("id % 2 = 0 OR ", everything))
+		plan, err := vacuum.Run(t.Context(), table.Table, vacuum.Options{Retain: new(time.Duration), DryRun: true})
+		if check(t, err); len(plan.Paths) < 2 {
+			t.Fatalf("the vacuum would only take %q", plan.Paths)
+		}
+
+		check(t, restoring(t, table, version)())
+		check(t, table.Store().Delete(t.Context(), plan.Paths))
+		expectRows(t, table, []any{2, "10:00"}, []any{3, "10:00"}, []any{4, "a%3Ab"})
+	}
+}
+
+func TestRestoreLeavesNoNeedlessCopy(t *testing.T) {
+	for _, retention := range []string{"7 days", "0 hours"} {
+		table := deltatest.New(t, "id INT", "delta.deletedFileRetentionDuration=interval "+retention)
+		table.Append([]any{1})
+		deleteWhere(t, table, "id = 1")
+		if retention == "7 days" {
+			check(t, restoring(t, table, 1)())
+		} else if _, err := restore.To(t.Context(), table.Table, 1, restore.Options{Progress: func(_, _ int64) { table.Append([]any{2}) }}); !errors.Is(err, fault.Conflict) {
+			t.Fatalf("got %v", err)
+		}
+		if copies, _ := filepath.Glob(filepath.Join(table.Dir, "part-restored-*")); len(copies) > 0 {
+			t.Errorf("with a retention of %s: %q", retention, copies)
+		}
+	}
 }
 
 // eachKind runs a test with and without deletion vectors, and with and without
