@@ -26,7 +26,7 @@ func FuzzNames(f *testing.F) {
 				t.Fatalf("unsafe name %q", made)
 			}
 		}
-		twin := view.File{File: delta.File{URI: store.URI(value)}}
+		twin := view.File{URI: store.URI(value)}
 		files := fileNames([]view.File{twin, twin}, name)
 		if checkSafe(files[0]); files[0] == files[1] {
 			t.Fatalf("two files are named %q", files[0])

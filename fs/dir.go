@@ -107,7 +107,7 @@ func (n *dirNode) install(ctx context.Context, name string, e entry, id gofs.Sta
 		return child, nil
 	}
 	if e.dir != nil {
-		return n.NewInode(ctx, &dirNode{node: node{server: n.server, table: n.owner()}, dir: e.dir}, id), nil
+		return n.NewInode(ctx, &dirNode{server: n.server, table: n.owner(), dir: e.dir}, id), nil
 	}
-	return n.NewInode(ctx, &fileNode{node: node{server: n.server, table: n.owner()}, body: e.file}, id), nil
+	return n.NewInode(ctx, &fileNode{server: n.server, table: n.owner(), body: e.file}, id), nil
 }

@@ -111,7 +111,7 @@ func Mount(ctx context.Context, dir string, opts Options) (*Server, error) {
 	s.inodes = newInodeBudget()
 
 	top := &place{server: s}
-	root := &dirNode{node: node{server: s}, dir: top}
+	root := &dirNode{server: s, dir: top}
 	if err := top.check(ctx); err != nil {
 		s.end()
 		return nil, err

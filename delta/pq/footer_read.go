@@ -23,7 +23,7 @@ const (
 // Its Schema may be shared with other results, and must not be changed.
 func ParseFooter(footer []byte) (meta *format.FileMetaData, err error) {
 	defer fault.Recover(&err, "the Parquet footer")
-	p := footerParser{thriftReader: thriftReader{data: footer[:len(footer)-trailerSize], kind: thrift.STRUCT}}
+	p := footerParser{data: footer[:len(footer)-trailerSize], kind: thrift.STRUCT}
 	meta = p.file()
 	if p.refused != nil {
 		return nil, p.refused

@@ -5,6 +5,7 @@ package schema
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -167,9 +168,7 @@ func (f *Field) Number(key string) (int64, bool) {
 // With returns a copy of f with one metadata entry set to a string, number or bool.
 func With[T string | int64 | bool](f Field, key string, value T) Field {
 	entries := make(map[string]json.RawMessage, len(f.Metadata)+1)
-	for k, v := range f.Metadata {
-		entries[k] = v
-	}
+	maps.Copy(entries, f.Metadata)
 	entries[key], _ = json.Marshal(value)
 	f.Metadata = entries
 	return f

@@ -171,7 +171,7 @@ type delimitedDecoder struct {
 const gridRows = 128
 
 func newDelimitedDecoder(f *File) *delimitedDecoder {
-	return &delimitedDecoder{grid: grid{file: f}, shredder: newShredder(f.Schema, newScalars(f.options, f.layout.mark))}
+	return &delimitedDecoder{file: f, shredder: newShredder(f.Schema, newScalars(f.options, f.layout.mark))}
 }
 
 func (d *delimitedDecoder) chunk() Chunk { return Chunk{Batch: d.batch(len(d.lines)), lines: d.lines} }

@@ -76,7 +76,7 @@ func (f *File) inferDelimited(ctx context.Context) error {
 	var ends []part // the first row, and the last so far
 	err := parseBlocks(ctx, f,
 		func() *delimitedSurveyor {
-			return &delimitedSurveyor{grid: grid{file: f}, surveyor: newSurveyor(f, f.Schema, f.layout.mark)}
+			return &delimitedSurveyor{file: f, surveyor: newSurveyor(f, f.Schema, f.layout.mark)}
 		},
 		func(s *delimitedSurveyor, firstLine int64) (_ bool, err error) {
 			for _, p := range s.parts {

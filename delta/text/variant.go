@@ -222,7 +222,7 @@ func buildTagged(b *variant.Builder, name, text string) error {
 		return err
 	case "uuid":
 		id, err := uuid.Parse(text)
-		b.UUID(id)
+		b.UUID([16]byte(id))
 		return err
 	}
 	for _, tag := range variantTags {
