@@ -11,6 +11,7 @@ STATUSES = ["paid", "shipped", "delivered", "created", "cancelled", "refunded"]
 CHANNELS = ["app", "web", "live", "mini", "store"]
 PROVINCES = "GD JS ZJ SD HA SC HB FJ HN SH AH BJ HE SN JX CQ LN YN GX SX NM GZ XJ TJ HL JL GS HI NX QH XZ".split()  # noqa: SIM905
 FIRST_DAY = np.datetime64("2024-06-01")
+DAY = np.timedelta64(1, "D")
 
 Columns = dict[str, pa.Array]
 
@@ -35,7 +36,7 @@ def _lists(rng: np.random.Generator, n: int, items: Callable[[int], pa.Array]) -
 
 
 def _orders(rng: np.random.Generator, n: int, first: int, days: int) -> Columns:
-    day = FIRST_DAY + np.arange(n) * days // n
+    day = FIRST_DAY + DAY * (np.arange(n) * days // n)
     seconds = rng.integers(0, 86_400, n).astype("timedelta64[s]")
     return {
         "order_id": _labels("O", np.arange(first, first + n), 12),
@@ -96,6 +97,7 @@ class Shape:
     weight: int
     extra: Callable[[np.random.Generator, int], Columns] = lambda rng, n: {}
     codec: str = "snappy"
+    by_spark: bool = False
 
 
 SHAPES = {
@@ -105,6 +107,7 @@ SHAPES = {
     "sparse": Shape(4, _sparse),
     "deep": Shape(4, _deep),
     "zstd": Shape(1, codec="zstd"),
+    "spark": Shape(1, by_spark=True),
 }
 
 

@@ -20,7 +20,7 @@ _SECTIONS = "minValues", "maxValues", "nullCount"
 
 @functools.cache
 def day(n: int) -> str:
-    return str(inputs.FIRST_DAY + n)
+    return str(inputs.FIRST_DAY + inputs.DAY * n)
 
 
 def _compact(value: object) -> str:

@@ -15,14 +15,13 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 from benchmarks import measure
 from benchmarks.measure import Sample
 from benchmarks.rows_mount import through_deltafs, through_rclone
 from benchmarks.rows_optimize import files_of
-from benchmarks.rows_write import empty_table, orders_file
+from benchmarks.rows_write import empty_table, orders_file, schema_of
 from benchmarks.runner import Bench, Comparison, fingerprint, row
 from harness import deltafs
 
@@ -124,7 +123,7 @@ def crawl(bench: Bench) -> Iterator[Comparison]:
     yield _within(MOUNT_BUDGET, comparison)
 
 
-def _keep_reading(latest: Path, seed: int, started: Barrier, stop: Event, results: "Queue[list[float]]") -> None:
+def _keep_reading(latest: Path, seed: int, started: Barrier, stop: Event, results: Queue[list[float]]) -> None:
     """Ten times a second: lists a partition, opens a file in it, and reads its footer and 256 KiB."""
     rng, latencies = random.Random(seed), list[float]()
     partitions = sorted(latest.iterdir())
@@ -200,7 +199,7 @@ def large_commit(bench: Bench) -> Iterator[Comparison]:
     copies = max(2, round(10e9 * bench.scale / file.stat().st_size))
 
     def commit(links: int) -> Sample:
-        table, folder = empty_table(bench, pq.read_schema(file), ["dt"]), bench.scratch()
+        table, folder = empty_table(bench, schema_of(bench), ["dt"]), bench.scratch()
         for n in range(links):
             os.link(file, folder / f"{n:05}.parquet")
         sample = bench.deltafs("commit", table, folder)

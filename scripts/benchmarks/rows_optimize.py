@@ -33,6 +33,7 @@ def files_of(bench: Bench, files: int, rows: int) -> Path:
             for i in range(len(some) // rows):
                 bench.write_parquet(some.slice(i * rows, rows), path / f"part-{first + i:06}.parquet")
         convert_to_deltalake(path)
+        bench.restyle(path)
 
     return bench.input(f"files-{files}x{rows}", make)
 

@@ -16,7 +16,7 @@ from deltalake import DeltaTable, QueryBuilder
 
 from benchmarks import measure
 from benchmarks.measure import Sample
-from benchmarks.runner import Bench, Comparison, fingerprint, row
+from benchmarks.runner import Bench, Comparison, fingerprint, read_rows, row
 from harness import deltafs, peers
 from harness.deltafs import Arg
 
@@ -63,7 +63,7 @@ def _mapped(bench: Bench, path: Path) -> None:
     ]
     (path / "table/_delta_log").mkdir(parents=True)
     for number, file in enumerate(sorted(source.glob("dt=*/*.parquet"))):
-        rows, stored = pq.ParquetFile(file).read(), path / f"table/part-{number}.parquet"
+        rows, stored = read_rows(file), path / f"table/part-{number}.parquet"
         (path / "plain" / file.parent.name).mkdir(parents=True, exist_ok=True)
         bench.write_parquet(rows, path / "plain" / file.parent.name / stored.name)
         bench.write_parquet(rows.rename_columns([f"col-{name}" for name in rows.column_names]), stored)

@@ -13,7 +13,7 @@ from deltalake import DeltaTable, WriterProperties, write_deltalake
 
 from benchmarks import inputs, measure
 from benchmarks.measure import Sample
-from benchmarks.runner import Bench, Comparison, fingerprint, row
+from benchmarks.runner import Bench, Comparison, fingerprint, read_rows, row
 
 
 def empty_table(bench: Bench, schema: pa.Schema, partition_by: list[str] | None) -> Path:
@@ -32,7 +32,7 @@ def _properties(codec: Any) -> WriterProperties:
 
 
 def _append_parquet(table: Path, file: Path, codec: str) -> None:
-    write_deltalake(table, pq.read_table(file), mode="append", writer_properties=_properties(codec))
+    write_deltalake(table, read_rows(file), mode="append", writer_properties=_properties(codec))
 
 
 def _append_csv(table: Path, file: Path, codec: str) -> None:
@@ -89,24 +89,32 @@ def _copy_each(mount: Path, files: list[Path]) -> Sample:
     return measure.here(lambda: [shutil.copyfile(file, mount / "@append" / file.name) for file in files])
 
 
+def schema_of(bench: Bench) -> pa.Schema:
+    return bench.generate(1).schema
+
+
 def orders_file(bench: Bench) -> Path:
-    return bench.input("append.parquet", lambda path: bench.write_parquet(bench.generate(bench.rows(5_000_000)), path))
+    def make(path: Path) -> None:
+        bench.write_parquet(bench.generate(bench.rows(5_000_000)), path)
+        bench.restyle(path)
+
+    return bench.input("append.parquet", make)
 
 
 @row(10)
 def one_file(bench: Bench) -> Iterator[Comparison]:
     file = orders_file(bench)
-    yield _compare(bench, "`cp` Parquet into `@append`", 3, pq.read_schema(file), None, file, _cp, _append_parquet)
+    yield _compare(bench, "`cp` Parquet into `@append`", 3, schema_of(bench), None, file, _cp, _append_parquet)
 
 
 @row(11)
 def split(bench: Bench) -> Iterator[Comparison]:
     file = orders_file(bench)
-    schema = pq.read_schema(file)
+    schema = schema_of(bench)
     yield _compare(bench, "The same over 30 partitions", 2, schema, ["dt"], file, _cp, _append_parquet)
 
     def shuffle(path: Path) -> None:
-        rows = pq.read_table(file)
+        rows = read_rows(file)
         bench.write_parquet(rows.take(np.random.default_rng(0).permutation(len(rows))), path)
 
     shuffled = bench.input("append-shuffled.parquet", shuffle)
@@ -114,7 +122,7 @@ def split(bench: Bench) -> Iterator[Comparison]:
 
     # Arrow's CSV has no nested values.
     flat = pa.schema([field for field in schema if not pa.types.is_nested(field.type)])
-    text = bench.input("append.csv", lambda path: pyarrow.csv.write_csv(pq.read_table(file, columns=flat.names), path))
+    text = bench.input("append.csv", lambda path: pyarrow.csv.write_csv(read_rows(file).select(flat.names), path))
     yield _compare(bench, "The same from CSV", 2, flat, ["dt"], text, _stage_and_rename, _append_csv)
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import WriterProperties, write_deltalake
 
-from benchmarks import inputs, measure
+from benchmarks import inputs, measure, spark
 from benchmarks.measure import Sample
 from harness import deltafs, peers
 from harness.deltafs import Arg, Mount
@@ -60,7 +60,7 @@ class Bench:
     def generate_day(self, rows: int, first: int, day: int) -> pa.Table:
         """Orders that all have one dt."""
         orders = self.generate(rows, first, 1)
-        dt = pa.repeat(pa.scalar((inputs.FIRST_DAY + day).item()), rows)
+        dt = pa.repeat(pa.scalar((inputs.FIRST_DAY + inputs.DAY * day).item()), rows)
         return orders.set_column(orders.schema.get_field_index("dt"), "dt", dt)
 
     def input(self, name: str, make: Callable[[Path], object]) -> Path:
@@ -82,6 +82,11 @@ class Bench:
         codec: Any = inputs.SHAPES[self.shape].codec.upper()
         write_deltalake(table, rows, mode="append", writer_properties=WriterProperties(compression=codec), **options)
 
+    def restyle(self, path: Path) -> None:
+        """Has Spark write a table or a Parquet file again, if the shape calls for that."""
+        if inputs.SHAPES[self.shape].by_spark:
+            measure.python(spark.rewrite, path, self.scratch())
+
     def table(self, name: str = "orders", days: int = 10, **options: Any) -> Path:
         """10M orders (scaled) by delta-rs, a commit and a file for each dt. `options` go to write_deltalake."""
 
@@ -90,6 +95,7 @@ class Bench:
             for day in range(days):
                 rows = self.generate_day(each, day * each, day)
                 self.append(path, rows, **({"partition_by": ["dt"], "target_file_size": 1 << 30} | options))
+            self.restyle(path)
 
         return self.input(name, make)
 
@@ -143,6 +149,13 @@ class Bench:
 def _median(samples: list[Sample]) -> Sample:
     middle = sorted(samples, key=lambda s: s.seconds)[len(samples) // 2]
     return Sample(statistics.median(s.seconds for s in samples), max(s.peak for s in samples), None, middle.notes)
+
+
+def read_rows(file: Path) -> pa.Table:
+    """A Parquet file's own columns, with Spark's INT96 times as the instants that they are."""
+    rows = pq.ParquetFile(file, coerce_int96_timestamp_unit="us").read()
+    at = rows.schema.get_field_index("order_time")
+    return rows.set_column(at, "order_time", rows["order_time"].cast(pa.timestamp("us", "UTC")))
 
 
 def fingerprint(files: list[str] | str) -> tuple[Any, ...]:
