@@ -69,7 +69,7 @@ func (f *actionFile) send(b *actionBuilder) error {
 	if err := f.wait(); err != nil || b.filling.rows == 0 {
 		return err
 	}
-	<-f.encoding
+	_ = <-f.encoding // wait has just seen that it is nil
 	full := b.filling
 	b.filling, b.spare = b.spare, full
 	b.filling.reset()

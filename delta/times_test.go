@@ -55,8 +55,8 @@ func TestInCommitTimestampsOverruleFileTimes(t *testing.T) {
 	l.commit(delta.Commit{Info: stamped(2 * time.Hour)})
 	l.date(0, noon) // version 1 keeps the present time, as after a copy
 	wantVersionsAt(t, l.open(), map[time.Duration]int64{0: 0, time.Hour - time.Millisecond: 0, time.Hour: 2, 2 * time.Hour: 3})
-	for entry := range l.open().History(t.Context(), 1) {
-		if entry.Version != 3 || !entry.Timestamp.Equal(noon.Add(2*time.Hour)) {
+	for entry, err := range l.open().History(t.Context(), 1) {
+		if check(t, err); entry.Version != 3 || !entry.Timestamp.Equal(noon.Add(2*time.Hour)) {
 			t.Errorf("the history starts with %+v", entry)
 		}
 	}

@@ -111,7 +111,8 @@ func writeWorkbook(ctx context.Context, v *view.View, w io.Writer, progress delt
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, 2) })
 	create := func(name, start string) (io.Writer, error) {
 		const firstDOSDate = 1<<5 | 1
-		part, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, ModifiedDate: firstDOSDate}) // Modified would add a field
+		//nolint:staticcheck // Modified would add an extra field to the header
+		part, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, ModifiedDate: firstDOSDate})
 		if err == nil {
 			_, err = io.WriteString(part, start)
 		}

@@ -102,8 +102,8 @@ func TestStoreThatIgnoresTheConditionIsFoundOut(t *testing.T) {
 	if err := s.CheckConditionalWrites(t.Context()); !errors.Is(err, fault.Unsupported) {
 		t.Errorf("got %v", err)
 	}
-	for o := range s.List(t.Context(), "", store.ListOptions{Recursive: true}) {
-		t.Errorf("left %s behind", o.Key)
+	for o, err := range s.List(t.Context(), "", store.ListOptions{Recursive: true}) {
+		t.Errorf("left %q behind, or failed: %v", o.Key, err)
 	}
 }
 
