@@ -66,10 +66,10 @@ func (f *actionFile) putAction(name string, action any) error {
 }
 
 func (f *actionFile) send(b *actionBuilder) error {
-	if err := f.wait(); err != nil || b.filling.rows == 0 {
+	if err := <-f.encoding; err != nil || b.filling.rows == 0 {
+		f.encoding <- err
 		return err
 	}
-	_ = <-f.encoding // wait has just seen that it is nil
 	full := b.filling
 	b.filling, b.spare = b.spare, full
 	b.filling.reset()

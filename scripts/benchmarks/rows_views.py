@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, QueryBuilder
 
-from benchmarks import measure
+from benchmarks import inputs, measure
 from benchmarks.measure import Sample
 from benchmarks.runner import Bench, Comparison, fingerprint, read_rows, row
 from harness import deltafs, peers
@@ -76,7 +76,10 @@ def _mapped(bench: Bench, path: Path) -> None:
 def tools_over_latest(bench: Bench) -> Iterator[Comparison]:
     """Both sides read warm: plain files are in the page cache, and the mount has been read once."""
     mapped = bench.input("mapped", partial(_mapped, bench))
-    tables = {"plain": (bench.table(), bench.table()), "column-mapped": (mapped / "table", mapped / "plain")}
+    files = bench.table()
+    if inputs.SHAPES[bench.shape].by_spark:  # Spark's files hold the partition column too, which pandas refuses.
+        files = bench.input("exported", lambda path: bench.deltafs("export", bench.table(), f"{path}/"))
+    tables = {"plain": (bench.table(), files), "column-mapped": (mapped / "table", mapped / "plain")}
     for kind, (table, plain) in tables.items():
         with bench.mount(table) as mount:
             for tool, read in {"DuckDB": _with_duckdb, "pandas": _with_pandas}.items():
