@@ -1,7 +1,9 @@
 package column
 
 import (
+	"encoding/binary"
 	"iter"
+	"math/bits"
 
 	"deltafs/delta/schema"
 )
@@ -42,6 +44,15 @@ func (b *Batch) Slice(lo, hi int) *Batch {
 
 // skipRows returns the entry that lies the given number of rows after entry.
 func skipRows(rep []uint8, entry, rows int) int {
+	const low = 0x7f7f7f7f7f7f7f7f
+	for ; entry+8 <= len(rep); entry += 8 {
+		word := binary.LittleEndian.Uint64(rep[entry:])
+		starts := bits.OnesCount64(^(word&low + low | word | low)) // the bytes that are zero
+		if starts > rows {
+			break
+		}
+		rows -= starts
+	}
 	for ; entry < len(rep); entry++ {
 		if rep[entry] == 0 {
 			if rows == 0 {

@@ -29,14 +29,25 @@ func gather[T any](dst, src []T, at []int32) []T {
 
 // entriesOf lists the entries of the given rows, in scratch if they differ.
 func entriesOf(v *Vector, rows []int32, scratch *[]int32) []int32 {
-	starts := v.RowStarts()
-	if starts == nil {
+	if v.Leaf.MaxRep == 0 {
 		return rows
 	}
 	entries := (*scratch)[:0]
-	for _, row := range rows {
-		for e := starts[row]; e < starts[row+1]; e++ {
-			entries = append(entries, e)
+	if slices.IsSorted(rows) { // perhaps one partition's few, so don't find every row
+		start, at := 0, int32(0)
+		for _, row := range rows {
+			start, at = skipRows(v.Rep, start, int(row-at)), row
+			entries = append(entries, int32(start))
+			for e := start + 1; e < len(v.Rep) && v.Rep[e] != 0; e++ {
+				entries = append(entries, int32(e))
+			}
+		}
+	} else {
+		starts := v.RowStarts()
+		for _, row := range rows {
+			for e := starts[row]; e < starts[row+1]; e++ {
+				entries = append(entries, e)
+			}
 		}
 	}
 	*scratch = entries

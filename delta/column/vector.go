@@ -138,13 +138,14 @@ func (v *Vector) RowStarts() []int32 {
 	if v.Leaf.MaxRep == 0 {
 		return nil
 	}
-	starts := make([]int32, 0, v.Len+1)
+	starts, rows := make([]int32, v.Len+1), 0
 	for i, rep := range v.Rep {
-		if rep == 0 {
-			starts = append(starts, int32(i))
-		}
+		// Without a branch, since rows differ in length.
+		starts[rows] = int32(i)
+		rows += int((uint32(rep) - 1) >> 31)
 	}
-	return append(starts, int32(v.Len))
+	starts[rows] = int32(v.Len)
+	return starts[:rows+1]
 }
 
 // RowOf is the row to which an entry belongs.

@@ -30,11 +30,20 @@ func (w *scratch) presentSlots(v *column.Vector) []int32 {
 		return v.Codes[:v.Len]
 	}
 	w.slots = resize(w.slots, v.Len)
-	slots, n := w.slots, 0
-	for i := range v.Len {
-		slots[n] = int32(v.Slot(i))
-		if v.Def == nil || v.Def[i] == v.Leaf.MaxDef {
-			n++
+	slots, n, maxDef := w.slots, 0, v.Leaf.MaxDef
+	if v.Def == nil {
+		for i := range slots {
+			slots[i] = int32(i)
+		}
+		return slots
+	}
+	for i, def := range v.Def[:v.Len] {
+		slots[n] = int32(i)
+		n += int((uint32(def^maxDef) - 1) >> 31)
+	}
+	if codes := v.Codes; codes != nil {
+		for i, entry := range slots[:n] {
+			slots[i] = codes[entry]
 		}
 	}
 	return slots[:n]

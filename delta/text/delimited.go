@@ -233,21 +233,29 @@ func (d *delimitedDecoder) quickRun(leaf *leafBuffer, field, first, rows int) in
 		return first
 	}
 	spans, width := d.spans[min(first*len(d.file.layout.names)+field, len(d.spans)):], len(d.file.layout.names)
+	before := len(leaf.def)
+	leaf.appendPresent(rows - first)
 	var n int
-	if leaf.Storage == schema.I64 {
-		leaf.values.I64, n = appendQuick(leaf.values.I64, leaf.quick, d.data, spans, width, rows-first)
+	if def := leaf.def[before:]; leaf.Storage == schema.I64 {
+		leaf.values.I64, n = appendQuick(leaf.values.I64, def, leaf.quick, d.data, spans, width)
 	} else {
-		leaf.values.I32, n = appendQuick(leaf.values.I32, leaf.quick, d.data, spans, width, rows-first)
+		leaf.values.I32, n = appendQuick(leaf.values.I32, def, leaf.quick, d.data, spans, width)
 	}
-	leaf.appendPresent(n)
+	leaf.def = leaf.def[:before+n]
+	leaf.hasNulls = leaf.hasNulls || bytes.IndexByte(leaf.def[before:], 0) >= 0
 	return first + n
 }
 
-func appendQuick[T int32 | int64](dst []T, quick func([]byte) (int64, bool), data []byte, spans []span, width, rows int) (_ []T, n int) {
-	dst = slices.Grow(dst, rows)
-	out := dst[len(dst) : len(dst)+rows]
+// appendQuick converts up to a field for each of def, and clears def where that is empty.
+func appendQuick[T int32 | int64](dst []T, def []uint8, quick func([]byte) (int64, bool), data []byte, spans []span, width int) (_ []T, n int) {
+	dst = slices.Grow(dst, len(def))
+	out := dst[len(dst) : len(dst)+len(def)]
 	for ; n < len(out); n++ {
 		s := spans[n*width]
+		if s.empty() {
+			out[n], def[n] = 0, 0
+			continue
+		}
 		value, ok := quick(data[s.lo:s.hi])
 		if !ok {
 			break

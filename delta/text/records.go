@@ -146,6 +146,10 @@ func (r *records) simpleFields(fields []span) (_ []span, ended bool) {
 	data, pos, delimiter := r.data, r.pos, r.delimiter
 	for pos+8 < len(data) {
 		lo, stop := pos, delimiter
+		if data[pos] == delimiter {
+			fields, pos = append(fields, span{uint32(pos), uint32(pos)}), pos+1
+			continue
+		}
 		if data[pos] == '"' {
 			if r.quoting != DoubledQuotes {
 				break
