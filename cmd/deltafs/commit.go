@@ -71,7 +71,7 @@ func setUpCommit(cmd *cobra.Command) runner {
 		}
 		progress, done := thrifty(s.progress("committing"))
 		defer done()
-		r.input.Progress, r.input.Warn = progress, s.warn
+		r.input.Progress = progress
 		var result commitOutcome
 		err = s.consume(ctx, names, func(paths []string, txnID string) (err error) {
 			options.TxnID = txnID

@@ -65,7 +65,7 @@ func setUpCreate(cmd *cobra.Command) runner {
 
 	return func(ctx context.Context, s *session, _ []string) (_ report, err error) {
 		if like != nil {
-			input.PartitionBy, input.Warn = table.PartitionBy, s.warn
+			input.PartitionBy = table.PartitionBy
 			table.Schema, err = write.InferSchema(ctx, like, input)
 		} else {
 			table.Schema, err = schema.ParseDDL(ddl)

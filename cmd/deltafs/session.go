@@ -91,6 +91,3 @@ func (s *session) close() {
 		_ = s.opened.Close() // everything written is already durable
 	}
 }
-
-// warn tells of something that doesn't stop the operation.
-func (s *session) warn(message string) { fmt.Fprintln(s.stderr, "deltafs:", printable(message)) }

@@ -94,14 +94,17 @@ func (f *File) inferDelimited(ctx context.Context) error {
 		return err
 	}
 	for _, end := range ends {
-		f.noteOddRow(end, inner)
+		if err := checkEndRow(end.shape, inner); err != nil {
+			return f.explain(at(0, err), end.line)
+		}
 	}
 	f.Schema = schema.New(all.field().Type.Fields)
 	return nil
 }
 
-// noteOddRow warns if a row makes strings of columns to which the inner rows give a type.
-func (f *File) noteOddRow(row part, inner *shape) {
+// checkEndRow refuses a row that makes strings of columns to which the inner rows
+// give a type. It may hold units or totals, which would pass for data.
+func checkEndRow(row, inner *shape) error {
 	var lost []schema.Field
 	for c, usual := range inner.fields {
 		both := *usual
@@ -111,11 +114,12 @@ func (f *File) noteOddRow(row part, inner *shape) {
 		}
 	}
 	if len(lost) == 0 {
-		return
+		return nil
 	}
 	columns := fmt.Sprintf("column %.100q a string rather than %s", lost[0].Name, lost[0].Type)
 	if len(lost) > 1 {
 		columns += fmt.Sprintf(", and likewise others%s", listColumns(schema.New(lost[1:])))
 	}
-	f.Warnings = append(f.Warnings, fmt.Sprintf("%s, line %d: this row makes %s; if it holds units or totals, remove it", f.source.Name, row.line, columns))
+	return reject("this row alone makes %s; if it holds units or totals, remove it, "+
+		"and if it is data, give the type with create --schema or alter --add-column", columns)
 }

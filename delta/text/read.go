@@ -26,8 +26,6 @@ type File struct {
 	// and spelling, and any that were inferred. An inferred column that holds
 	// only nulls is Void.
 	Schema *schema.Schema
-	// Warnings tell of inferred types that are probably not the ones meant.
-	Warnings []string
 
 	source  Source
 	options Options

@@ -221,7 +221,7 @@ func TestInference(t *testing.T) {
 			"-2,12345,2.5,1,1,false,2024-06-03,2024-06-02 10:00,,+1\n",
 			"n LONG, zip STRING, f DOUBLE, big DECIMAL(38,0), exact DECIMAL(38,20), ok BOOLEAN, d DATE, at TIMESTAMP, none VOID, phone STRING"},
 		{CSV, "", "Sales, June\n\na;b;c\n1,5;2,5;1.2.3\n1 003,5;4;x\n", "a DOUBLE, b DOUBLE, c STRING"},
-		{CSV, "", "late,pair\n" + strings.Repeat("1,\"1,2\"\n", 200_000) + "x,\"3,4\"\n", "late STRING, pair STRING"},
+		{CSV, "", "late,pair\n" + strings.Repeat("1,\"1,2\"\n", 200_000) + "x,\"3,4\"\n1,\"1,2\"\n", "late STRING, pair STRING"},
 		{CSV, "id INT, s STRUCT<x: INT>", "new,ID,s\n1,1,\"{\"\"y\"\":true}\"\n", "new LONG, id INT, s STRUCT<x: INT, y: BOOLEAN>"},
 		{JSONL, "", `{"a":1,"s":{"x":[1]},"n":"12","mixed":1}` + "\n" + `{"A":1.5,"s":{"x":[],"y":"2024-06-02"},"mixed":{"a":1},"e":[]}`,
 			"a DOUBLE, s STRUCT<x: ARRAY<LONG>, y: DATE>, n STRING, mixed STRING, e ARRAY<VOID>"},

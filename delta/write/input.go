@@ -40,8 +40,6 @@ type InputOptions struct {
 	Replaces bool
 	// Progress, if set, hears how many of the input's bytes have been read.
 	Progress delta.Progress
-	// Warn, if set, hears of inferred types that are probably not the ones meant.
-	Warn func(message string)
 }
 
 // Input is files whose columns have been matched to a table's.
@@ -118,13 +116,6 @@ func describe(ctx context.Context, paths []string, table *schema.Schema, infer b
 	})
 	if err != nil {
 		return nil, err
-	}
-	for _, src := range sources {
-		if src.text != nil && opts.Warn != nil {
-			for _, message := range src.text.Warnings {
-				opts.Warn(message)
-			}
-		}
 	}
 	return sources, nil
 }
