@@ -306,3 +306,10 @@ func BenchmarkSelect(b *testing.B) {
 		}
 	}
 }
+
+func TestPastedSpacesSeparateWords(t *testing.T) {
+	e, err := expr.Parse("a\u00a0=\u00a01\u3000AND\u00a0b")
+	if err != nil || len(e.Columns()) != 2 {
+		t.Errorf("got %v, %v", e, err)
+	}
+}

@@ -11,7 +11,7 @@ import (
 var (
 	tokens = sync.OnceValue(func() lexer.Definition {
 		return lexer.MustSimple([]lexer.SimpleRule{
-			{Name: "space", Pattern: `\s+|--[^\n]*|(?s:/\*.*?\*/)`},
+			{Name: "space", Pattern: `[\s\p{Zs}]+|--[^\n]*|(?s:/\*.*?\*/)`},
 			{Name: "Number", Pattern: `(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?[a-zA-Z]*`},
 			{Name: "String", Pattern: `(?s:[rR]'[^']*'|[rR]"[^"]*"|'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*")`},
 			{Name: "Word", Pattern: `[\pL_][\pL\pN_]*`},

@@ -173,7 +173,7 @@ func (p *ddl) expression() string {
 
 func (p *ddl) fields(depth int) []Field {
 	fields := []Field{p.field(depth)}
-	for p.accept(",") {
+	for p.accept(",") && p.skipSpace() != "" {
 		fields = append(fields, p.field(depth))
 	}
 	return fields

@@ -89,3 +89,10 @@ func FuzzSchema(f *testing.F) {
 		}
 	})
 }
+
+func TestDDLAsPeopleTypeIt(t *testing.T) {
+	s, err := ParseDDL("id\u00a0BIGINT,\r\n\tname string,\r\n")
+	if err != nil || s.Type().String() != StructOf(Field{Name: "id", Type: Of(Long), Nullable: true}, Field{Name: "name", Type: Of(String), Nullable: true}).String() {
+		t.Errorf("got %v, %v", s, err)
+	}
+}
