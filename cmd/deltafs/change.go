@@ -56,21 +56,18 @@ func setUpUpdate(cmd *cobra.Command) runner {
 
 // changeRows declares the flags that delete and update share.
 func changeRows(cmd *cobra.Command, label string, act func(context.Context, *delta.Table, *expr.Expr, change.Options) (change.Result, error)) runner {
-	conditions := cmd.Flags().StringArray("where", nil, "the rows for which `EXPR` is true (required)")
+	var condition string
+	addWhereFlag(cmd, &condition, "the rows for which `EXPR` is true (required)")
 	commitOptions := addTxnFlags(cmd)
 	return func(ctx context.Context, s *session, _ []string) (report, error) {
-		// Were the last of two to win, as with other flags, it would take more rows than meant.
-		if len(*conditions) > 1 {
-			return nil, fault.New(fault.Usage, "give --where once; join conditions with AND or OR")
-		}
-		if len(*conditions) == 0 || strings.TrimSpace((*conditions)[0]) == "" {
+		if strings.TrimSpace(condition) == "" {
 			return nil, fault.New(fault.Usage, "%s needs --where EXPR; for every row, give --where true", cmd.Name())
 		}
 		options, err := commitOptions(s)
 		if err != nil {
 			return nil, err
 		}
-		where, err := expr.Parse((*conditions)[0])
+		where, err := expr.Parse(condition)
 		if err != nil {
 			return nil, err
 		}

@@ -53,7 +53,7 @@ func setUpCommit(cmd *cobra.Command) runner {
 	flags := cmd.Flags()
 	flags.StringVar(&r.mode, "mode", string(write.Append), "`MODE`: append, overwrite, overwrite-partitions or upsert")
 	flags.StringSliceVar(&r.keys, "key", nil, "with upsert, the `COLS` that identify a row")
-	flags.StringVar(&r.where, "where", "", "with overwrite, replace only the rows where `EXPR` is true")
+	addWhereFlag(cmd, &r.where, "with overwrite, replace only the rows where `EXPR` is true")
 	flags.BoolVar(&r.input.MergeSchema, "merge-schema", false, "add the input's new columns to the table")
 	flags.BoolVar(&r.input.OverwriteSchema, "overwrite-schema", false, "with overwrite, give the table the input's columns")
 	flags.StringSliceVar(&r.input.PartitionBy, "partition-by", nil, "with --overwrite-schema, partition by these `COLS` from now on")

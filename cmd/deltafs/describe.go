@@ -31,7 +31,8 @@ that filter skips by their partition values and statistics.`,
 }
 
 func setUpDescribe(cmd *cobra.Command) runner {
-	where := cmd.Flags().String("where", "", "count the files that the filter `EXPR` skips")
+	var where string
+	addWhereFlag(cmd, &where, "count the files that the filter `EXPR` skips")
 	pick := addVersionFlags(cmd)
 	return func(ctx context.Context, s *session, _ []string) (report, error) {
 		t, err := s.openTable(ctx)
@@ -44,7 +45,7 @@ func setUpDescribe(cmd *cobra.Command) runner {
 		}
 		var r describeReport
 		if cmd.Flags().Changed("where") {
-			if r.Where, err = measureSkipping(ctx, snapshot, *where); err != nil {
+			if r.Where, err = measureSkipping(ctx, snapshot, where); err != nil {
 				return nil, err
 			}
 		}

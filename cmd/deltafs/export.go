@@ -62,7 +62,7 @@ func (r exportReport) print(w io.Writer) {
 func setUpExport(cmd *cobra.Command) runner {
 	flags := cmd.Flags()
 	r := &exportRequest{given: flags.Changed, snapshot: addVersionFlags(cmd)}
-	flags.StringVar(&r.where, "where", "", "export only the rows where `EXPR` is true")
+	addWhereFlag(cmd, &r.where, "export only the rows where `EXPR` is true")
 	flags.StringVar(&r.format, "format", "", "write one file as `FORMAT`: parquet, csv, tsv, jsonl or xlsx (default: DEST's extension; csv for -)")
 	flags.BoolVar(&r.force, "force", false, "replace DEST if it exists")
 	return r.run

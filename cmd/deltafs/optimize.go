@@ -42,7 +42,7 @@ func setupOptimize(cmd *cobra.Command) runner {
 		memory = byteSize(optimize.DefaultMemory)
 		flags  = cmd.Flags()
 	)
-	flags.StringVar(&where, "where", "", "only the partitions for which `EXPR` is true")
+	addWhereFlag(cmd, &where, "only the partitions for which `EXPR` is true")
 	flags.StringSliceVar(&zOrder, "zorder-by", nil, "cluster rows by these `COLUMNS`")
 	flags.Var(&target, "target-size", "size of file to aim for (default delta.targetFileSize, or 1 GiB)")
 	flags.Var(&memory, "memory", "memory to stay within; the rest goes to temporary files")
