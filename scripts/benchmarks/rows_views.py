@@ -79,9 +79,13 @@ def tools_over_latest(bench: Bench) -> Iterator[Comparison]:
     files = bench.table()
     if inputs.SHAPES[bench.shape].by_spark:  # Spark's files hold the partition column too, which pandas refuses.
         files = bench.input("exported", lambda path: bench.deltafs("export", bench.table(), f"{path}/"))
-    tables = {"plain": (bench.table(), files), "column-mapped": (mapped / "table", mapped / "plain")}
-    for kind, (table, plain) in tables.items():
-        with bench.mount(table) as mount:
+    tables: dict[str, tuple[Path, Path, list[str]]] = {
+        "plain": (bench.table(), files, []),
+        "plain, `--no-passthrough`": (bench.table(), files, ["--no-passthrough"]),
+        "column-mapped": (mapped / "table", mapped / "plain", []),
+    }
+    for kind, (table, plain, flags) in tables.items():
+        with bench.mount(table, *flags) as mount:
             for tool, read in {"DuckDB": _with_duckdb, "pandas": _with_pandas}.items():
                 first = measure.python(read, mount / "@latest")
                 measure.python(read, plain)
