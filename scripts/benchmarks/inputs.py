@@ -22,7 +22,8 @@ def _skewed(rng: np.random.Generator, names: list[str], n: int) -> pa.Array:
 
 
 def _labels(prefix: str, numbers: np.ndarray, width: int) -> pa.Array:
-    return pc.binary_join_element_wise(prefix, pc.utf8_lpad(pa.array(numbers).cast(pa.string()), width, "0"), "")
+    digits = pc.ascii_lpad(pa.array(numbers).cast(pa.large_string()), width, "0")
+    return pc.binary_join_element_wise(prefix, digits.cast(pa.string()), "")
 
 
 def _money(cents: np.ndarray) -> pa.Array:
