@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math/bits"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/schema"
 )
 
@@ -36,11 +37,19 @@ func (b *Batch) Slice(lo, hi int) *Batch {
 			part.Leaves[i] = v.Slice(lo, hi)
 		default:
 			first := skipRows(v.Rep, 0, lo)
-			part.Leaves[i] = v.Slice(first, skipRows(v.Rep, first, hi-lo))
+			end := v.Len
+			if hi < b.Rows {
+				end = skipRows(v.Rep, first, hi-lo)
+			}
+			part.Leaves[i] = v.Slice(first, end)
 		}
 	}
 	return part
 }
+
+// Cut returns the first so many rows and the rest, without copying. Unlike
+// slicing run after run, it never goes back over the rows before.
+func (b *Batch) Cut(rows int) (head, rest *Batch) { return b.Slice(0, rows), b.Slice(rows, b.Rows) }
 
 // skipRows returns the entry that lies the given number of rows after entry.
 func skipRows(rep []uint8, entry, rows int) int {
@@ -81,10 +90,20 @@ func (b *Batch) Size() int {
 	return size
 }
 
+// Entries counts the entries of all b's leaves.
+func (b *Batch) Entries() (n int) {
+	for _, v := range b.Leaves {
+		if v != nil {
+			n += v.Len
+		}
+	}
+	return n
+}
+
 // Taker copies rows out of batches into buffers that it reuses.
 type Taker struct {
 	leaves  []buffers
-	entries []int32
+	entries [ahead.Hands][]int32
 }
 
 // buffers is the memory behind one vector.
@@ -100,30 +119,33 @@ func (t *Taker) Take(b *Batch, rows []int32) *Batch {
 		t.leaves = make([]buffers, len(b.Leaves))
 	}
 	taken := &Batch{Schema: b.Schema, Rows: len(rows), Leaves: make([]*Vector, len(b.Leaves))}
-	for i, v := range b.Leaves {
-		if v == nil {
-			continue
+	_ = ahead.Spread(len(b.Leaves), len(rows)*len(b.Leaves), func(hand, i int) error {
+		if v := b.Leaves[i]; v != nil {
+			taken.Leaves[i] = t.leaves[i].take(v, entriesOf(v, rows, &t.entries[hand]))
 		}
-		entries, buf := entriesOf(v, rows, &t.entries), &t.leaves[i]
-		out := &Vector{Leaf: v.Leaf, Len: len(entries), Values: &buf.values}
-		if v.Def != nil {
-			buf.def = gather(buf.def[:0], v.Def, entries)
-			out.Def = buf.def
-		}
-		if v.Rep != nil {
-			buf.rep = gather(buf.rep[:0], v.Rep, entries)
-			out.Rep = buf.rep
-		}
-		buf.values.Reset()
-		if v.Codes == nil {
-			buf.values.AppendAt(v.Leaf.Storage, v.Values, entries)
-		} else if len(entries) > 0 {
-			buf.codes = gather(buf.codes[:0], v.Codes, entries)
-			out.Codes, out.Values = buf.codes, v.Values
-		}
-		taken.Leaves[i] = out
-	}
+		return nil
+	})
 	return taken
+}
+
+func (buf *buffers) take(v *Vector, entries []int32) *Vector {
+	out := &Vector{Leaf: v.Leaf, Len: len(entries), Values: &buf.values}
+	if v.Def != nil {
+		buf.def = gather(buf.def[:0], v.Def, entries)
+		out.Def = buf.def
+	}
+	if v.Rep != nil {
+		buf.rep = gather(buf.rep[:0], v.Rep, entries)
+		out.Rep = buf.rep
+	}
+	buf.values.Reset()
+	if v.Codes == nil {
+		buf.values.AppendAt(v.Leaf.Storage, v.Values, entries)
+	} else if len(entries) > 0 {
+		buf.codes = gather(buf.codes[:0], v.Codes, entries)
+		out.Codes, out.Values = buf.codes, v.Values
+	}
+	return out
 }
 
 // Copy is Take for every row.

@@ -1,6 +1,9 @@
 package column
 
-import "deltafs/delta/schema"
+import (
+	"deltafs/delta/ahead"
+	"deltafs/delta/schema"
+)
 
 // A string leaf keeps dictionary codes while its dictionaries stay this small.
 // Past that, merging them costs more than copying the strings.
@@ -67,21 +70,24 @@ func (b *Builder) Reset() {
 // Append copies every row of batch.
 func (b *Builder) Append(batch *Batch) {
 	b.rows += batch.Rows
-	for i, v := range batch.Leaves {
-		if v == nil || v.Len == 0 {
-			continue
+	_ = ahead.Spread(len(batch.Leaves), batch.Entries(), func(_, i int) error {
+		if v := batch.Leaves[i]; v != nil && v.Len > 0 {
+			b.leaves[i].append(v)
 		}
-		l := &b.leaves[i]
-		if def := l.growDef(v, v.Len); def != nil {
-			copy(def, v.Def)
-		}
-		l.rep = appendAll(l.rep, v.Rep)
-		if v.Codes != nil {
-			l.appendCoded(v.Values, v.Codes)
-		} else {
-			l.flatten()
-			l.values.AppendAll(l.leaf.Storage, v.Values)
-		}
+		return nil
+	})
+}
+
+func (l *leafBuilder) append(v *Vector) {
+	if def := l.growDef(v, v.Len); def != nil {
+		copy(def, v.Def)
+	}
+	l.rep = appendAll(l.rep, v.Rep)
+	if v.Codes != nil {
+		l.appendCoded(v.Values, v.Codes)
+	} else {
+		l.flatten()
+		l.values.AppendAll(l.leaf.Storage, v.Values)
 	}
 }
 

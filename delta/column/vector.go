@@ -4,6 +4,7 @@
 package column
 
 import (
+	"bytes"
 	"unsafe"
 
 	"deltafs/delta/schema"
@@ -107,6 +108,28 @@ type Vector struct {
 
 // IsNull reports whether entry i holds no value.
 func (v *Vector) IsNull(i int) bool { return v.Def != nil && v.Def[i] < v.Leaf.MaxDef }
+
+// Present counts the entries that hold a value.
+func (v *Vector) Present() int {
+	if v.Def == nil {
+		return v.Len
+	}
+	return bytes.Count(v.Def[:v.Len], []byte{v.Leaf.MaxDef})
+}
+
+// Sparse reports whether so few entries hold a value that EachPresent beats a loop over them all.
+func (v *Vector) Sparse() bool { return 12*v.Present() < v.Len }
+
+// EachPresent yields the entries that hold a value. v must have Def.
+func (v *Vector) EachPresent(yield func(entry int) bool) {
+	def, maxDef := v.Def[:v.Len], v.Leaf.MaxDef
+	for entry := 0; ; entry++ {
+		gap := bytes.IndexByte(def[entry:], maxDef)
+		if entry += gap; gap < 0 || !yield(entry) {
+			return
+		}
+	}
+}
 
 // Level is the definition level of entry i.
 func (v *Vector) Level(i int) uint8 {

@@ -18,9 +18,11 @@ func (j *job) binPack(ctx context.Context, parts []part, out *output) error {
 	var tasks []task
 	var small []part
 	var rows, bytes int64
+	rowsLeft, groupsLeft := j.planMerges(parts)
 	merge := func() {
 		if parts := small; len(parts) > 0 {
 			tasks = append(tasks, task{make: func(ctx context.Context) (*piece, error) { return j.merge(ctx, parts) }})
+			rowsLeft, groupsLeft = rowsLeft-rows, max(groupsLeft-1, 1)
 		}
 		small, rows, bytes = nil, 0, 0
 	}
@@ -30,13 +32,27 @@ func (j *job) binPack(ctx context.Context, parts []part, out *output) error {
 			tasks = append(tasks, task{make: func(ctx context.Context) (*piece, error) { return j.copy(ctx, p, layouts) }})
 			continue
 		}
-		if !j.fits(rows+p.rows, bytes+p.bytes) {
+		if rows*groupsLeft >= rowsLeft || !j.fits(rows+p.rows, bytes+p.bytes) {
 			merge()
 		}
 		small, rows, bytes = append(small, p), rows+p.rows, bytes+p.bytes
 	}
 	merge()
 	return out.write(ctx, tasks)
+}
+
+// planMerges counts the rows to merge, and the row groups to make of them: as few
+// as can be, but so many that the job's cores finish together, if they are still large.
+func (j *job) planMerges(parts []part) (rows, groups int64) {
+	var bytes int64
+	for _, p := range parts {
+		if !p.whole {
+			rows, bytes = rows+p.rows, bytes+p.bytes
+		}
+	}
+	cores := int64(max(j.cores/j.jobs, 1))
+	groups = 1 + max(rows/pq.DefaultRowGroupRows, bytes/j.groupBytes)
+	return rows, max(groups, min((groups+cores-1)/cores*cores, rows/(2*largeRows)))
 }
 
 // chooseLayout lays the new files out like the latest one with a group to copy,
@@ -75,11 +91,9 @@ func (j *job) copy(ctx context.Context, p part, layouts []*pq.Layout) (*piece, e
 		return nil, err
 	}
 	explain := func(err error) error { return j.view.Explain(view.File{File: p.File}, err) }
-	var encoded, ids []int
+	var encoded []int
 	for leaf, layout := range layouts {
-		if leaf >= len(j.dataLeaves) {
-			encoded, ids = append(encoded, leaf), append(ids, leaf)
-		} else if layout != nil && !r.Binding.Copyable(leaf, layout) {
+		if leaf >= len(j.dataLeaves) || layout != nil && !r.Binding.Copyable(leaf, layout) {
 			encoded = append(encoded, leaf)
 		}
 	}
@@ -89,15 +103,7 @@ func (j *job) copy(ctx context.Context, p part, layouts []*pq.Layout) (*piece, e
 	defer r.Close()
 	return j.stage(ctx, encoded, func(w *pq.Writer) error {
 		for _, g := range p.groups {
-			if err := each(summed(j.groupBatches(ctx, r, g, encoded), &j.read), ignore); err != nil {
-				return err
-			}
-			if ids == nil {
-				err = w.CopyGroup(ctx, r.Binding, g)
-			} else {
-				err = w.CopyGroupWith(ctx, r.Binding, g, j.groupBatches(ctx, r, g, ids))
-			}
-			if err != nil {
+			if err := w.CopyGroupWith(ctx, r.Binding, g, encoded, summed(j.groupBatches(ctx, r, g, encoded), &j.read)); err != nil {
 				return explain(err)
 			}
 		}

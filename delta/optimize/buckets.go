@@ -11,11 +11,11 @@ import (
 )
 
 // buckets holds rows by their stretch of the curve: in memory while the budget
-// allows, and then in a temporary file.
+// allows, and then in temporary files.
 type buckets struct {
 	*job
-	starts []uint32 // the first place of each bucket
-	file   *spill.File
+	starts []uint32      // the first place of each bucket
+	files  []*spill.File // by source, since writers of one file wait for each other
 
 	mu     sync.Mutex
 	slices [][]slice // by bucket
@@ -32,7 +32,9 @@ type slice struct {
 
 func (b *buckets) close() {
 	b.held.Release(b.inUse)
-	_ = b.file.Close() // nothing will read it
+	for _, file := range b.files {
+		_ = file.Close() // nothing will read it
+	}
 }
 
 // deal sorts a source's rows a run at a time, and cuts each run among the buckets.
@@ -84,9 +86,10 @@ func (b *buckets) add(source int, sorted *column.Batch, places []uint32, hold bo
 		if hi == lo {
 			continue
 		}
-		s := slice{source: source, rows: hi - lo, batch: sorted.Slice(lo, hi)}
+		s := slice{source: source, rows: hi - lo}
+		s.batch, sorted = sorted.Cut(s.rows)
 		if !hold {
-			if s.ref, err = b.file.Append(s.batch); err != nil {
+			if s.ref, err = b.files[source].Append(s.batch); err != nil {
 				return err
 			}
 			s.batch = nil
@@ -128,7 +131,7 @@ func (b *buckets) batches(ctx context.Context, list []slice) column.Batches {
 		for _, s := range list {
 			batch, err := s.batch, ctx.Err()
 			if batch == nil && err == nil {
-				batch, err = b.file.Read(s.ref, b.stored)
+				batch, err = b.files[s.source].Read(s.ref, b.stored)
 			}
 			if !yield(batch, err) || err != nil {
 				return

@@ -108,6 +108,7 @@ type optimizer struct {
 	stored     *schema.Schema // of new files
 	dataLeaves []int          // the view's leaves that they start with
 	habits     pq.Habits
+	jobs       int
 	budget
 
 	progress    sync.Mutex
@@ -146,6 +147,7 @@ func (o *optimizer) run(ctx context.Context, partitions []*delta.Partition, choo
 	if err != nil || len(jobs) == 0 {
 		return Result{Version: o.snapshot.Version, ZOrderBy: o.curve.columnNames()}, err
 	}
+	o.jobs = len(jobs)
 	o.advance(0)
 	var result Result
 	err = ahead.Each(ctx, len(jobs), o.budget.partitions, func(ctx context.Context, i int) error { return jobs[i].run(ctx) })

@@ -151,8 +151,11 @@ type zOrderer struct {
 func (z *zOrderer) write(ctx context.Context, sources []column.Batches, cells []cell) error {
 	perBucket := (len(cells) + fanOut - 1) / fanOut
 	spans := slices.Collect(slices.Chunk(cells, perBucket))
-	b := &buckets{job: z.job, file: spill.New(z.SpillDir), slices: make([][]slice, len(spans))}
+	b := &buckets{job: z.job, slices: make([][]slice, len(spans))}
 	defer b.close()
+	for range sources {
+		b.files = append(b.files, spill.New(z.SpillDir))
+	}
 	for _, span := range spans {
 		b.starts = append(b.starts, span[0].start)
 	}

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
 )
@@ -17,38 +19,40 @@ import (
 // has the Writer's leaves. It re-encodes only chunks that aren't Copyable, and
 // decodes only those whose footer lacks statistics.
 func (w *Writer) CopyGroup(ctx context.Context, b *Binding, g int) error {
-	return w.CopyGroupWith(ctx, b, g, func(func(*column.Batch, error) bool) {})
+	return w.CopyGroupWith(ctx, b, g, nil, func(func(*column.Batch, error) bool) {})
 }
 
-// CopyGroupWith is CopyGroup for a Writer whose schema goes on past b's. Those
-// leaves come from rest: batches in the Writer's schema, a row for each of the group's.
-func (w *Writer) CopyGroupWith(ctx context.Context, b *Binding, g int, rest column.Batches) error {
+// CopyGroupWith is CopyGroup with some leaves taken from batches in the Writer's
+// schema, a row for each of the group's. They must include any past the end of b's.
+func (w *Writer) CopyGroupWith(ctx context.Context, b *Binding, g int, leaves []int, batches column.Batches) error {
 	if w.Flush() != nil || b.File.GroupRows(g) == 0 {
 		return w.err
 	}
 	var rows int64
-	for batch, err := range rest {
-		for i := len(b.leaves); i < len(w.encoders) && err == nil; i++ {
-			err = w.encoders[i].Append(batch.Leaves[i])
+	for batch, err := range batches {
+		if err == nil {
+			err = ahead.Spread(len(leaves), batch.Rows*len(leaves), func(_, i int) error {
+				return w.encoders[leaves[i]].Append(batch.Leaves[leaves[i]])
+			})
 		}
 		if w.err = err; err != nil {
 			return err
 		}
 		rows += int64(batch.Rows)
 	}
-	if len(w.encoders) > len(b.leaves) && rows != b.File.GroupRows(g) {
+	if len(leaves) > 0 && rows != b.File.GroupRows(g) {
 		w.err = fmt.Errorf("%d rows were given to complete a row group of %d", rows, b.File.GroupRows(g))
 	} else {
-		w.err = w.copyGroup(ctx, b, g)
+		w.err = w.copyGroup(ctx, b, g, leaves)
 	}
 	return w.err
 }
 
-func (w *Writer) copyGroup(ctx context.Context, b *Binding, g int) error {
+func (w *Writer) copyGroup(ctx context.Context, b *Binding, g int, given []int) error {
 	group := format.RowGroup{NumRows: b.File.GroupRows(g)}
 	chunks := make([]Chunk, len(w.encoders))
 	err := w.eachEncoder(group.NumRows, func(i int, e *ChunkEncoder) (err error) {
-		if i >= len(b.leaves) {
+		if slices.Contains(given, i) {
 			chunks[i], err = e.Finish()
 			return err
 		}

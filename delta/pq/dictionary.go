@@ -26,6 +26,9 @@ type dictionary struct {
 
 	source *column.Values // the incoming dictionary that recode translates
 	recode []int32        // our code plus 1, or 0 if not yet known
+	unseen int            // how many of those are 0
+	// While every value is from one source, they are taken to be distinct, and there is no table.
+	adopting bool
 }
 
 func (d *dictionary) reset() {
@@ -69,6 +72,7 @@ func (d *dictionary) grow() {
 	if size > 1<<16 {
 		size /= 2
 	}
+	size = max(size, 1<<bits.Len(uint(3*d.len())))
 	if size >= 1<<14 {
 		// It will probably get as large as it did for an earlier chunk.
 		size = max(size, 1<<bits.Len(uint(cap(d.table)))>>1)
@@ -102,7 +106,11 @@ const internBlock = 256
 
 // intern fills codes with the code of each value.
 func (d *dictionary) intern(values *column.Values, codes []int32) {
-	if len(d.table) == 0 {
+	if d.adopting = false; len(d.table) == 0 {
+		if d.storage == schema.Bytes {
+			d.keys = resize(d.keys, d.len())
+			keysOf(d.keys, d.values.Data, d.values.Off)
+		}
 		d.grow()
 	}
 	for lo, hi := 0, 0; lo < len(codes); lo = hi {
@@ -235,35 +243,47 @@ func (d *dictionary) findBytes(k key, value []byte) int32 {
 // each of its values up only once.
 func (d *dictionary) translate(w *scratch, source *column.Values, theirs, codes []int32) {
 	if d.source != source {
-		d.source, d.recode = source, resize(d.recode, source.Len())
+		d.source, d.recode, d.unseen, d.adopting = source, resize(d.recode, source.Len()), source.Len(), d.len() == 0
 		clear(d.recode)
-	}
-	recode := d.recode
-	codes = codes[:len(theirs)]
-	var unknown int32
-	for i, code := range theirs {
-		codes[i] = recode[code] - 1
-		unknown |= codes[i]
-	}
-	if unknown >= 0 {
+	} else if d.lookUp(theirs, codes) {
 		return
 	}
 	// Without a branch, since new values come at random.
 	w.fresh = resize(w.fresh, len(theirs))
-	fresh, n := w.fresh, 0
+	recode, fresh, n, unseen := d.recode, w.fresh, 0, d.unseen
 	for _, code := range theirs {
 		isNew := int32(uint32(recode[code]-1) >> 31)
 		fresh[n] = code
 		recode[code] |= isNew
-		n += int(isNew)
+		if n += int(isNew); n == unseen {
+			break
+		}
 	}
-	fresh = fresh[:n]
-	w.codes = resize(w.codes, len(fresh))
-	d.intern(w.gather(source, d.storage, fresh), w.codes)
-	for i, code := range fresh {
-		recode[code] = w.codes[i] + 1
+	fresh, d.unseen = fresh[:n], unseen-n
+	if next := int32(d.len()); d.adopting {
+		d.values.AppendAt(d.storage, source, fresh)
+		for i, code := range fresh {
+			recode[code] = next + int32(i) + 1
+		}
+	} else {
+		w.codes = resize(w.codes, len(fresh))
+		d.intern(w.gather(source, d.storage, fresh), w.codes)
+		for i, code := range fresh {
+			recode[code] = w.codes[i] + 1
+		}
 	}
+	d.lookUp(theirs, codes)
+}
+
+// lookUp fills codes from recode, and reports whether that knew them all. It gives up early if not.
+func (d *dictionary) lookUp(theirs, codes []int32) bool {
+	recode := d.recode
+	codes = codes[:len(theirs)]
 	for i, code := range theirs {
-		codes[i] = recode[code] - 1
+		ours := recode[code] - 1
+		if codes[i] = ours; ours < 0 {
+			return false
+		}
 	}
+	return true
 }

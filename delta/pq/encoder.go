@@ -14,7 +14,7 @@ import (
 
 // EncoderVersion changes whenever the same vectors would encode to other bytes.
 // Without Options.Dense, they also differ between processor families.
-const EncoderVersion = "3"
+const EncoderVersion = "4"
 
 const (
 	pageBytes       = 256 << 10
@@ -210,7 +210,7 @@ func (e *ChunkEncoder) appendLevels(v *column.Vector) error {
 
 func (e *ChunkEncoder) appendValues(w *scratch, v *column.Vector) {
 	values := v.Values
-	if v.Def != nil || v.Codes != nil {
+	if v.Codes != nil || v.Present() < v.Len {
 		slots := w.presentSlots(v)
 		e.stats.result.Nulls += int64(v.Len - len(slots))
 		if e.coding && v.Codes != nil {

@@ -89,7 +89,10 @@ func (l *leafReader) denseValues() (err error) {
 		return err
 	}
 	// Room to spread into, which the chunk then keeps for later batches.
-	storage, slack := rawStorage(c.node.element), len(c.def)-c.present
+	storage, slack := rawStorage(c.node.element), 0
+	if c.present < len(c.def) {
+		slack = len(c.def)
+	}
 	reserve(&c.values, storage, slack)
 	l.values, err = l.converter.apply(only(&c.values, storage))
 	return err
@@ -123,12 +126,12 @@ func (l *leafReader) spread() {
 	v, values, maxDef := &l.vector, &l.values, l.leaf.MaxDef
 	switch {
 	case v.Codes != nil:
-		l.chunk.codes = spread(v.Codes, v.Def, maxDef)
+		l.chunk.codes = spread(v.Codes, v)
 		v.Codes = l.chunk.codes
 	case l.leaf.Storage == schema.I32:
-		values.I32 = spread(values.I32, v.Def, maxDef)
+		values.I32 = spread(values.I32, v)
 	case l.leaf.Storage == schema.I64:
-		values.I64 = spread(values.I64, v.Def, maxDef)
+		values.I64 = spread(values.I64, v)
 	case l.leaf.Type.Kind == schema.Decimal:
 		from := len(values.Data)
 		values.Data = resize(values.Data, wideSize*v.Len)
@@ -153,8 +156,19 @@ func (l *leafReader) spread() {
 	}
 }
 
-func spread[T integer](dense []T, def []uint8, maxDef uint8) []T {
-	from := len(dense)
+func spread[T integer](dense []T, v *column.Vector) []T {
+	from, def, maxDef := len(dense), v.Def, v.Leaf.MaxDef
+	if v.Sparse() {
+		// The few values wait past the end while their slots are cleared.
+		out := resize(dense, len(def)+from)
+		waiting := out[len(def):]
+		copy(waiting, dense)
+		clear(out[:len(def)])
+		for entry := range v.EachPresent {
+			out[entry], waiting = waiting[0], waiting[1:]
+		}
+		return out[:len(def)]
+	}
 	out := resize(dense, len(def))
 	for i := len(def) - 1; i >= from; i-- {
 		// Without a branch, since nulls fall at random.

@@ -71,9 +71,11 @@ func decodePlain(dst *column.Values, data []byte, e *format.SchemaElement, n int
 const short = column.Short
 
 func decodeByteArrays(dst *column.Values, data []byte, n int) ([]byte, error) {
+	offsets := extend(&dst.Off, n)
+	data, alike := decodeAlike(dst, data, offsets)
+	offsets, n = offsets[alike:], n-alike
 	from, to := 0, len(dst.Data)
 	out, in := dst.Data[:cap(dst.Data)], data[:len(data)+short]
-	offsets := extend(&dst.Off, n)
 	for i := range offsets {
 		size := int(binary.LittleEndian.Uint32(in[from:]))
 		from += 4
@@ -95,6 +97,31 @@ func decodeByteArrays(dst *column.Values, data []byte, n int) ([]byte, error) {
 	}
 	dst.Data = out[:to]
 	return data[from:], nil
+}
+
+// decodeAlike takes leading short values of one size, as ids and codes have. That
+// is twice as fast, since finding a value needn't wait for the length of the last.
+func decodeAlike(dst *column.Values, data []byte, offsets []uint32) (rest []byte, n int) {
+	const most = short / 2
+	in := data[:len(data)+short]
+	size := int(binary.LittleEndian.Uint32(in))
+	if size > most {
+		return data, 0
+	}
+	offsets = offsets[:min(len(offsets), len(data)/(4+size))]
+	from, to := 0, len(dst.Data)
+	out := resize(dst.Data, to+size*len(offsets)+short)
+	for ; n < len(offsets); n++ {
+		value := (*[4 + most]byte)(in[from : from+4+most])
+		if int(binary.LittleEndian.Uint32(value[:])) != size {
+			break
+		}
+		*(*[most]byte)(out[to : to+most]) = [most]byte(value[4:])
+		from, to = from+4+size, to+size
+		offsets[n] = uint32(to)
+	}
+	dst.Data = out[:to]
+	return data[from:], n
 }
 
 // longest returns the size of the longest of some byte values.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
 )
@@ -126,12 +127,16 @@ func (r *groupReader) start(ctx context.Context) error {
 	if err := r.fetchIfSmall(ctx); err != nil {
 		return err
 	}
+	readSize := min(max(int(readAhead*r.share)/max(len(r.chunks), 1), 32<<10), 256<<10)
+	err := r.eachChunk(int(min(r.left, column.BatchRows)), func(c *chunkReader) error {
+		c.pages.readSize = readSize
+		return c.nextPage(ctx)
+	})
+	if err != nil {
+		return err
+	}
 	size := 1.0
 	for _, c := range r.chunks {
-		c.pages.readSize = min(max(int(readAhead*r.share)/len(r.chunks), 32<<10), 256<<10)
-		if err := c.nextPage(ctx); err != nil {
-			return r.damaged(c.node, err)
-		}
 		// A consumer may well expand the codes of long values.
 		meta := &r.File.Meta.RowGroups[r.group].Columns[c.node.leaf].MetaData
 		entries := float64(meta.NumValues)
@@ -168,10 +173,8 @@ func (r *groupReader) next(ctx context.Context) (err error) {
 		}
 	}
 	rows := int(min(int64(r.step), r.left))
-	for _, c := range r.chunks {
-		if err := c.read(ctx, rows, int64(rows) == r.left); err != nil {
-			return r.damaged(c.node, err)
-		}
+	if err := r.eachChunk(rows, func(c *chunkReader) error { return c.read(ctx, rows, int64(rows) == r.left) }); err != nil {
+		return err
 	}
 	for i := range r.leaves {
 		if err := r.leaves[i].finish(rows); err != nil {
@@ -180,6 +183,16 @@ func (r *groupReader) next(ctx context.Context) (err error) {
 	}
 	r.batch.Rows, r.left = rows, r.left-int64(rows)
 	return nil
+}
+
+// eachChunk has work decode so many rows of every chunk.
+func (r *groupReader) eachChunk(rows int, work func(*chunkReader) error) error {
+	return ahead.Spread(len(r.chunks), rows*len(r.chunks), func(_, i int) error {
+		if err := work(r.chunks[i]); err != nil {
+			return r.damaged(r.chunks[i].node, err)
+		}
+		return nil
+	})
 }
 
 func (r *groupReader) damaged(n *node, err error) error {

@@ -26,16 +26,24 @@ func (w *scratch) release() {
 
 // presentSlots returns the slot in v.Values of each entry that isn't null.
 func (w *scratch) presentSlots(v *column.Vector) []int32 {
-	if v.Def == nil && v.Codes != nil {
+	full := v.Present() == v.Len
+	if full && v.Codes != nil {
 		return v.Codes[:v.Len]
 	}
 	w.slots = resize(w.slots, v.Len)
 	slots, n, maxDef := w.slots, 0, v.Leaf.MaxDef
-	if v.Def == nil {
+	if full {
 		for i := range slots {
 			slots[i] = int32(i)
 		}
 		return slots
+	}
+	if v.Sparse() {
+		for entry := range v.EachPresent {
+			slots[n] = int32(v.Slot(entry))
+			n++
+		}
+		return slots[:n]
 	}
 	for i, def := range v.Def[:v.Len] {
 		slots[n] = int32(i)

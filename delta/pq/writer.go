@@ -5,12 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/schema"
 )
@@ -20,9 +19,6 @@ const (
 	DefaultRowGroupRows  = 1 << 20
 	DefaultRowGroupBytes = 128 << 20
 )
-
-// parallelEntries is how many entries make it worth waking other cores.
-const parallelEntries = 1 << 15
 
 // Options configure a Writer or a ChunkEncoder. The zero value is the defaults.
 type Options struct {
@@ -97,28 +93,14 @@ func (w *Writer) Write(batch *column.Batch) error {
 	return w.err
 }
 
-// eachEncoder runs work on every stored leaf, on all cores if there are enough rows.
+// eachEncoder runs work on every stored leaf, which has so many rows to deal with.
 func (w *Writer) eachEncoder(rows int64, work func(leaf int, e *ChunkEncoder) error) error {
-	workers := 1
-	if rows*int64(len(w.encoders)) >= parallelEntries {
-		workers = min(runtime.GOMAXPROCS(0), len(w.encoders))
-	}
-	var next atomic.Int64
-	var wg sync.WaitGroup
-	errs := make([]error, workers)
-	run := func(worker int) {
-		for i := int(next.Add(1)) - 1; i < len(w.encoders) && errs[worker] == nil; i = int(next.Add(1)) - 1 {
-			if e := w.encoders[i]; e != nil {
-				errs[worker] = work(i, e)
-			}
+	return ahead.Spread(len(w.encoders), int(rows)*len(w.encoders), func(_, i int) error {
+		if w.encoders[i] == nil {
+			return nil
 		}
-	}
-	for worker := 1; worker < workers; worker++ {
-		wg.Go(func() { run(worker) })
-	}
-	run(0)
-	wg.Wait()
-	return cmp.Or(errs...)
+		return work(i, w.encoders[i])
+	})
 }
 
 func (w *Writer) pendingSize() (size int64) {

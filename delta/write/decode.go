@@ -2,29 +2,13 @@ package write
 
 import (
 	"context"
-	"runtime"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 	"deltafs/delta/spill"
 )
-
-// shareBytes is the least Parquet worth a goroutine of its own.
-const shareBytes = 256 << 10
-
-// shareLeaves deals a row group's leaves out, one hand for each core that its size can occupy.
-func shareLeaves(leaves []int, size int64) [][]int {
-	shares := make([][]int, max(1, min(runtime.GOMAXPROCS(0), len(leaves), int(size/shareBytes))))
-	for i, leaf := range leaves {
-		shares[i%len(shares)] = append(shares[i%len(shares)], leaf)
-	}
-	return shares
-}
 
 // decodeMemory bounds the pages and dictionaries that are held to read a row group.
 const decodeMemory = 48 << 20
@@ -51,150 +35,84 @@ func bandsOf(binding *pq.Binding, g, leaves int, memory int64) [][]int {
 // its width. If its leaves can't all be read at once, all but the last band of
 // them are first decoded to a temporary file, a band at a time.
 func readGroup(ctx context.Context, binding *pq.Binding, s *schema.Schema, g int, memory int64) column.Batches {
-	bands, size := bandsOf(binding, g, len(s.Leaves), memory), binding.File.GroupSize(g)
-	if len(bands) == 0 || len(bands) == 1 && len(shareLeaves(bands[0], size)) == 1 {
+	bands := bandsOf(binding, g, len(s.Leaves), memory)
+	if len(bands) <= 1 {
 		return binding.Read(ctx, g)
 	}
 	return func(yield func(*column.Batch, error) bool) {
-		parked := spill.New("")
-		defer parked.Close()
-		var decoders []*decoder
-		for i, band := range bands {
-			var parking errgroup.Group
-			for _, leaves := range shareLeaves(band, size) {
-				d := &decoder{leaves: leaves, batches: binding.ReadShare(ctx, g, leaves)}
-				if decoders = append(decoders, d); i < len(bands)-1 {
-					parking.Go(func() error { return d.park(parked, s) })
-				}
-			}
-			if err := parking.Wait(); err != nil {
+		file := spill.New("")
+		defer file.Close()
+		parked, last := make([]parkedBand, len(bands)-1), bands[len(bands)-1]
+		for i := range parked {
+			if err := parked[i].park(file, s, bands[i], binding.ReadShare(ctx, g, bands[i])); err != nil {
 				yield(nil, err)
 				return
 			}
 		}
-		join(decoders)(yield)
-	}
-}
-
-// join yields whole rows, with each decoder run by its own goroutine. Nothing is
-// copied: a decoder waits while its batch is in use.
-func join(decoders []*decoder) column.Batches {
-	return func(yield func(*column.Batch, error) bool) {
-		var running sync.WaitGroup
-		defer running.Wait()
-		for _, d := range decoders {
-			d.decoded, d.used = make(chan *column.Batch, 1), make(chan struct{}, 1)
-			defer close(d.used)
-			running.Go(d.run)
-		}
-		for {
-			b, err := joinDecoded(decoders)
-			if b == nil && err == nil || !yield(b, err) || err != nil {
-				return
+		for rest, err := range binding.ReadShare(ctx, g, last) {
+			for err == nil && rest.Rows > 0 {
+				var whole *column.Batch
+				if whole, rest, err = join(rest, parked); err == nil && !yield(whole, nil) {
+					return
+				}
 			}
-			for _, d := range decoders {
-				d.consume(b.Rows)
-			}
-		}
-	}
-}
-
-type decoder struct {
-	leaves  []int
-	batches column.Batches
-	decoded chan *column.Batch
-	used    chan struct{} // closed to stop the decoder
-	err     error         // set before decoded is closed
-	rest    *column.Batch // received and not yet used
-}
-
-// park decodes all of d's batches into file, from which they will then come.
-func (d *decoder) park(file *spill.File, s *schema.Schema) error {
-	own := &schema.Schema{}
-	for _, leaf := range d.leaves {
-		own.Leaves = append(own.Leaves, s.Leaves[leaf])
-	}
-	var refs []spill.Ref
-	for b, err := range d.batches {
-		if err != nil {
-			return err
-		}
-		ref, err := file.Append(selectLeaves(b, own, d.leaves))
-		if err != nil {
-			return err
-		}
-		refs = append(refs, ref)
-	}
-	d.batches = func(yield func(*column.Batch, error) bool) {
-		b := &column.Batch{Schema: s, Leaves: make([]*column.Vector, len(s.Leaves))}
-		for _, ref := range refs {
-			part, err := file.Read(ref, own)
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			for i, leaf := range d.leaves {
-				b.Leaves[leaf] = part.Leaves[i]
-			}
-			if b.Rows = part.Rows; !yield(b, nil) {
-				return
-			}
 		}
+	}
+}
+
+// parkedBand is some leaves of a row group, decoded into a temporary file.
+type parkedBand struct {
+	file   *spill.File
+	leaves []int
+	schema *schema.Schema // of just those
+	refs   []spill.Ref
+	rest   *column.Batch // read back and not yet used
+}
+
+func (p *parkedBand) park(file *spill.File, s *schema.Schema, leaves []int, batches column.Batches) error {
+	*p = parkedBand{file: file, leaves: leaves, schema: &schema.Schema{}, rest: &column.Batch{}}
+	for _, leaf := range leaves {
+		p.schema.Leaves = append(p.schema.Leaves, s.Leaves[leaf])
+	}
+	for b, err := range batches {
+		if err != nil {
+			return err
+		}
+		ref, err := file.Append(selectLeaves(b, p.schema, leaves))
+		if err != nil {
+			return err
+		}
+		p.refs = append(p.refs, ref)
 	}
 	return nil
 }
 
-func (d *decoder) run() {
-	defer close(d.decoded)
-	for b, err := range d.batches {
-		if d.err = err; err != nil {
-			return
+// join completes as many of b's first rows as every band has at hand. No band
+// runs out, since each reader holds its leaves to the group's row count.
+func join(b *column.Batch, bands []parkedBand) (whole, rest *column.Batch, err error) {
+	rows := b.Rows
+	for i := range bands {
+		p := &bands[i]
+		if p.rest.Rows == 0 {
+			if p.rest, err = p.file.Read(p.refs[0], p.schema); err != nil {
+				return nil, nil, err
+			}
+			p.refs = p.refs[1:]
 		}
-		d.decoded <- b
-		if _, more := <-d.used; !more {
-			return
+		rows = min(rows, p.rest.Rows)
+	}
+	head, rest := b.Cut(rows)
+	whole = &column.Batch{Schema: b.Schema, Rows: rows, Leaves: slices.Clone(head.Leaves)}
+	for i := range bands {
+		p := &bands[i]
+		head, p.rest = p.rest.Cut(rows)
+		for j, leaf := range p.leaves {
+			whole.Leaves[leaf] = head.Leaves[j]
 		}
 	}
-}
-
-func (d *decoder) consume(rows int) {
-	if rows < d.rest.Rows {
-		d.rest = d.rest.Slice(rows, d.rest.Rows)
-		return
-	}
-	d.rest = nil
-	d.used <- struct{}{}
-}
-
-// joinDecoded returns as many rows as every decoder has ready, or nil at the end.
-func joinDecoded(decoders []*decoder) (*column.Batch, error) {
-	rows, ended := 0, false
-	for i, d := range decoders {
-		if d.rest == nil {
-			d.rest = <-d.decoded
-		}
-		switch {
-		case d.rest == nil && d.err != nil:
-			return nil, d.err
-		case d.rest == nil:
-			ended = true
-		case i == 0 || d.rest.Rows < rows:
-			rows = d.rest.Rows
-		}
-	}
-	if ended {
-		return nil, nil // each reader holds its leaves to the group's row count
-	}
-	s := decoders[0].rest.Schema
-	b := &column.Batch{Schema: s, Rows: rows, Leaves: make([]*column.Vector, len(s.Leaves))}
-	for _, d := range decoders {
-		part := d.rest
-		if part.Rows > rows {
-			part = part.Slice(0, rows)
-		}
-		for _, leaf := range d.leaves {
-			b.Leaves[leaf] = part.Leaves[leaf]
-		}
-	}
-	return b, nil
+	return whole, rest, nil
 }

@@ -70,7 +70,7 @@ func (p *pass) fill(l *lane) *column.Builder {
 }
 
 func (p *pass) handOverIfFull(l *lane) error {
-	if int64(l.filling.Size()) < p.sink.laneBytes {
+	if l.filling == nil || int64(l.filling.Size()) < p.sink.laneBytes {
 		return nil
 	}
 	if err := p.handOver(l); err != nil {

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/spill"
 )
@@ -93,13 +94,17 @@ func (p *pass) write(b *column.Batch) error {
 		l.rows = append(l.rows, int32(row))
 	}
 	stored := p.sink.layout.project(b)
-	for _, l := range p.touched {
+	_ = ahead.Spread(len(p.touched), b.Entries(), func(_, i int) error {
+		l := p.touched[i]
 		if l.direct {
 			p.fill(l).AppendRows(stored, l.rows)
 		} else {
 			p.fill(l).AppendRows(b, l.rows)
 		}
 		l.rows = l.rows[:0]
+		return nil
+	})
+	for _, l := range p.touched {
 		if err := p.handOverIfFull(l); err != nil {
 			return err
 		}
