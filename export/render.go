@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/schema"
@@ -17,9 +19,12 @@ import (
 
 const (
 	pieceBytes  = 1 << 20 // about how much text is rendered at once
-	piecesAhead = 4       // of each row group being decoded
+	piecesAhead = 16      // of each row group being decoded
 	filesAhead  = 16      // opened before their turn, to hide a store's latency
 	maxGroups   = 8       // decoded at once
+	// largeGroups is how many are, of largeGroup stored bytes or more, when there
+	// is text to hold: those behind the first soon wait, with their dictionaries.
+	largeGroups, largeGroup = 2, 8 << 20
 )
 
 // rowPlace is a place among a view's rows. row counts those of the view in the group.
@@ -58,8 +63,9 @@ type rendering struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	groups  chan chan *piece // in order
-	group   chan *piece      // the one being consumed
+	groups  chan chan *piece    // in order
+	room    *semaphore.Weighted // for groups, by size
+	group   chan *piece         // the one being consumed
 	waiting *piece
 }
 
@@ -67,6 +73,7 @@ type rendering struct {
 func (r *rendering) start(ctx context.Context, from rowPlace) *rendering {
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.groups = make(chan chan *piece, min(runtime.GOMAXPROCS(0), maxGroups))
+	r.room = semaphore.NewWeighted(largeGroups * largeGroup)
 	r.workers.Go(func() { r.dispatch(from) })
 	return r
 }
@@ -168,17 +175,19 @@ func (r *rendering) dispatchFile(f *openedFile, from rowPlace) bool {
 		ahead.Send(r.ctx, r.groups, failed)
 		return false
 	}
-	depth := piecesAhead
+	depth, weightLimit := piecesAhead, int64(largeGroup)
 	if r.measure {
-		depth = 1024 // a size takes no room
+		depth, weightLimit = 1024, largeGroups*largeGroup/int64(cap(r.groups)+1) // a size takes no room
 	}
 	for at := from; at.group < int64(f.reader.File.RowGroups()); at = (rowPlace{file: at.file, group: at.group + 1}) {
 		pieces := make(chan *piece, depth)
-		if !ahead.Send(r.ctx, r.groups, pieces) {
+		weight := min(f.reader.File.GroupSize(int(at.group)), weightLimit)
+		if r.room.Acquire(r.ctx, weight) != nil || !ahead.Send(r.ctx, r.groups, pieces) {
 			return false
 		}
 		f.users.Add(1)
 		r.workers.Go(func() {
+			defer r.room.Release(weight)
 			defer close(pieces)
 			defer f.release()
 			r.decode(f.reader, at, pieces)

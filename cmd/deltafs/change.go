@@ -75,7 +75,9 @@ func changeRows(cmd *cobra.Command, label string, act func(context.Context, *del
 		if err != nil {
 			return nil, err
 		}
-		result, err := act(ctx, table, where, change.Options{Commit: options, Progress: s.progress(label)})
+		progress, done := thrifty(s.progress(label))
+		defer done()
+		result, err := act(ctx, table, where, change.Options{Commit: options, Progress: progress})
 		if result.Committed {
 			s.autoCompact(ctx, table, result.Version)
 		}

@@ -10,6 +10,7 @@ import (
 	"deltafs/delta"
 	"deltafs/delta/column"
 	"deltafs/delta/fault"
+	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 	"deltafs/delta/view"
 	"deltafs/delta/write"
@@ -40,6 +41,8 @@ type edit struct {
 
 	tracked, changes *schema.Schema // target's, followed by row ids and by the kind of change
 	fresh, feed      *write.Sink    // feed is nil if the commit needs no change data
+
+	habits pq.Habits // of the files that are rewritten
 
 	mu      sync.Mutex
 	result  Result

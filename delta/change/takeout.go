@@ -31,7 +31,7 @@ type removal struct {
 // takeOut removes the files' rows from the table and counts them. If visit
 // isn't nil, it is passed those rows, concurrently, with any row ids at the end.
 func (e *edit) takeOut(ctx context.Context, files []view.File, visit func(*column.Batch) error) (int64, error) {
-	const leastGroup, leafBuffers = 16 << 20, 512 << 10
+	const leastGroup, leafBuffers = 16 << 20, 1 << 20
 	perFile := int64(2*leastGroup + leafBuffers*len(e.target.Schema.Leaves))
 	// One more than the cores keeps them busy while a file is synced or uploaded.
 	workers := int(max(1, min(int64(runtime.GOMAXPROCS(0)+1), e.opts.Memory*3/4/perFile)))
@@ -119,7 +119,7 @@ func (e *edit) takeFrom(ctx context.Context, r *removal, groupBytes int64, visit
 func (e *edit) rewrite(ctx context.Context, r *removal, reader *view.Reader, gone *roaring64.Bitmap, groupBytes int64, visit func(*column.Batch) error) error {
 	tracking := e.target.Config.RowTracking
 	out, err := write.NewFile(ctx, e.target, r.Partition.Values, write.SinkOptions{
-		DataChange: true, RowIDs: tracking, Parquet: pq.Options{RowGroupBytes: groupBytes},
+		DataChange: true, RowIDs: tracking, Parquet: pq.Options{RowGroupBytes: groupBytes, Habits: &e.habits},
 	})
 	if err != nil {
 		return err

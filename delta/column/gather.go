@@ -19,6 +19,17 @@ func extend[T any](s []T, n int) (all, added []T) {
 // Sized returns n elements of unspecified content, in the memory of s if that has room.
 func Sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
+// Fill sets every element of s to v.
+func Fill[T any](s []T, v T) {
+	head := s[:min(len(s), 16)]
+	for i := range head {
+		head[i] = v
+	}
+	for n := len(head); n < len(s); n *= 2 {
+		copy(s[n:], s[:n])
+	}
+}
+
 func gather[T any](dst, src []T, at []int32) []T {
 	dst, out := extend(dst, len(at))
 	for i, j := range at {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"deltafs/delta/column"
 	"deltafs/delta/fault"
 	"deltafs/delta/schema"
 )
@@ -252,13 +253,13 @@ func levelMap(leaf *schema.Leaf, path []*node, maxDef uint8) []uint8 {
 		def := leaf.Nodes[i].Def
 		if def == reached {
 			// The file lets a map key, or a variant's part, be null; Delta doesn't.
-			fill(levels[storedReached:n.def], impossible)
+			column.Fill(levels[storedReached:n.def], impossible)
 		}
-		fill(levels[n.def:], def)
+		column.Fill(levels[n.def:], def)
 		reached, storedReached = def, n.def
 		if n.kind == schema.Array || n.kind == schema.Map {
 			reached, storedReached = reached+1, storedReached+1
-			fill(levels[storedReached:], reached)
+			column.Fill(levels[storedReached:], reached)
 		}
 	}
 	return levels

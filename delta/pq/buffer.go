@@ -52,16 +52,6 @@ func extend[T any](s *[]T, n int) []T {
 	return (*s)[old:]
 }
 
-func fill[T any](s []T, v T) {
-	head := s[:min(len(s), 16)]
-	for i := range head {
-		head[i] = v
-	}
-	for n := len(head); n < len(s); n *= 2 {
-		copy(s[n:], s[:n])
-	}
-}
-
 type integer interface{ int32 | int64 }
 
 // bytesOf views integers as Parquet stores them. Hosts are little-endian.

@@ -100,7 +100,7 @@ func NewChunkEncoder(leaf *schema.Leaf, options Options) *ChunkEncoder {
 	if e.layout == nil {
 		e.layout = canonicalLayout(leaf)
 	}
-	fill(e.toStored, impossible)
+	column.Fill(e.toStored, impossible)
 	for stored, level := range e.layout.toCanonical {
 		if level != impossible {
 			e.toStored[level], e.maxDef = uint8(stored), uint8(stored)
@@ -195,7 +195,7 @@ func (e *ChunkEncoder) appendLevels(v *column.Vector) error {
 	e.rep = append(room(e.rep, len(v.Rep)), v.Rep...)
 	switch def := extend(&e.def, v.Len); {
 	case v.Def == nil:
-		fill(def, e.maxDef)
+		column.Fill(def, e.maxDef)
 	case e.maxDef == e.leaf.MaxDef && e.toStored[0] == 0 && len(e.layout.toCanonical) == len(e.toStored):
 		copy(def, v.Def)
 	default:

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/parquet-go/bitpack"
+
+	"deltafs/delta/column"
 )
 
 var errShortPage = errors.New("a page holds fewer values than it claims")
@@ -58,7 +60,7 @@ func (h *hybrid) read(dst []int32) error {
 		switch {
 		case h.repeats > 0:
 			n = min(h.repeats, len(dst))
-			fill(dst[:n], h.value)
+			column.Fill(dst[:n], h.value)
 			h.repeats -= n
 		case len(h.spare) > 0:
 			n = copy(dst, h.spare)
@@ -97,7 +99,7 @@ func (h *hybrid) levels(dst []uint8, highest uint8, scratch *[512]int32) (count 
 			if h.value == int32(highest) {
 				count += n
 			}
-			fill(dst[:n], uint8(h.value))
+			column.Fill(dst[:n], uint8(h.value))
 			h.repeats -= n
 		} else {
 			n = min(h.packed+len(h.spare), len(dst), len(scratch))

@@ -281,7 +281,7 @@ func TestDictionariesFallBackAndStayCoded(t *testing.T) {
 		batch.Leaves = append(batch.Leaves, &column.Vector{Leaf: leaf, Len: n, Values: new(column.Values)})
 	}
 	batch.Leaves[3].Def = make([]uint8, n)
-	fill(batch.Leaves[3].Def[n/2:], 1)
+	column.Fill(batch.Leaves[3].Def[n/2:], 1)
 	for i := range n {
 		for c, number := range []int{i / 100 % 7, max(i, n/3), i, i % 3} {
 			batch.Leaves[c].Values.Append(s.Leaves[c].Storage, column.Value{Int: int64(number), Bytes: fmt.Sprint("value ", number)})

@@ -2,6 +2,7 @@ package text
 
 import (
 	"math"
+	"slices"
 
 	"deltafs/delta/column"
 	"deltafs/delta/schema"
@@ -13,12 +14,27 @@ type assembler struct {
 	cells   []cells // by leaf
 	next    []int   // each leaf's next entry
 	value   []byte
+	quoted  bool // every quote is doubled
+}
+
+// setLeads spells, for every field below n, what comes before its value.
+func (n *node) setLeads(quoted bool) {
+	separator := byte('{')
+	for _, child := range n.children {
+		child.lead = slices.Grow((&assembler{quoted: quoted}).escape(append([]byte{separator}, child.key...), 0), stride)
+		child.setLeads(quoted)
+		separator = ','
+	}
 }
 
 // nestedCells writes each row of a nested column as JSON.
 func (e *Encoder) nestedCells(w *workspace, buffer *cellBuffer, n *node, b *column.Batch) (cells, error) {
 	a := &w.nested
-	a.vectors = b.Leaves
+	a.vectors, a.quoted = b.Leaves, e.format <= TSV
+	format := JSONL
+	if a.quoted {
+		format = quotedJSON
+	}
 	if len(a.next) < len(b.Leaves) {
 		a.cells, a.next = make([]cells, len(b.Leaves)), make([]int, len(b.Leaves))
 	}
@@ -28,40 +44,71 @@ func (e *Encoder) nestedCells(w *workspace, buffer *cellBuffer, n *node, b *colu
 			continue
 		}
 		var err error
-		if a.cells[leaf], err = e.leafCells(w, &w.buffers[len(e.after)+leaf], leaf, b.Leaves[leaf], JSONL); err != nil {
+		if a.cells[leaf], err = e.leafCells(w, &w.buffers[len(e.after)+leaf], leaf, b.Leaves[leaf], format); err != nil {
 			return cells{}, err
 		}
 	}
 	buffer.reset()
 	for range b.Rows {
-		value, err := a.append(a.value[:0], n)
+		data, err := a.appendCell(buffer.data, n, e.format)
 		if err != nil {
 			return cells{}, err
 		}
-		a.value = value
-		if e.format != JSONL && string(value) == "null" {
-			buffer.end(append(buffer.data, nullText(e.format)...))
-			continue
-		}
-		if e.format != JSONL && string(value) == variantNull {
-			value = []byte("null")
-		}
-		switch e.format {
-		case JSONL:
-			buffer.end(append(buffer.data, value...))
-		case Sheet:
-			if err := checkSheetText(value); err != nil {
-				return cells{}, err
-			}
-			buffer.end(appendSheetText(buffer.data, value, sheetPlain))
-		default:
-			buffer.end(appendField(buffer.data, value, e.format.delimiter()))
-		}
+		buffer.end(data)
 	}
 	if len(buffer.data) > math.MaxUint32-shortCell {
 		return cells{}, errTooMuchText
 	}
 	return buffer.cells(), nil
+}
+
+// appendCell appends the next row's value of a column.
+func (a *assembler) appendCell(dst []byte, n *node, format Format) (_ []byte, err error) {
+	if format == JSONL {
+		return a.append(dst, n)
+	}
+	start := len(dst)
+	if dst, err = a.append(append(dst, '"'), n); err != nil {
+		return dst, err
+	}
+	value := dst[start+1:]
+	switch {
+	case string(value) == "null":
+		return append(dst[:start], nullText(format)...), nil
+	case n.Kind == schema.Variant && string(value) == string(a.escape([]byte(variantNull), 0)):
+		value = []byte("null")
+	}
+	if format == Sheet {
+		a.value = append(a.value[:0], value...)
+		return appendSheetText(dst[:start], a.value, sheetPlain), checkSheetText(a.value)
+	}
+	if needsQuotes(value, format.delimiter()) {
+		return append(dst, '"'), nil
+	}
+	return append(dst[:start], value...), nil
+}
+
+// escape readies the JSON from start on for its place in a cell.
+func (a *assembler) escape(dst []byte, start int) []byte {
+	if a.quoted {
+		return doubleQuotes(dst, start)
+	}
+	return dst
+}
+
+// appendShort is append for text that has room after it, and is mostly short.
+func appendShort(dst, text []byte) []byte {
+	if n := len(dst); len(text) <= stride && n+stride <= cap(dst) {
+		*(*[stride]byte)(dst[n : n+stride]) = [stride]byte(text[:stride])
+		return dst[:n+len(text)]
+	}
+	return append(dst, text...)
+}
+
+// nextCell returns the text of a leaf's next entry.
+func (a *assembler) nextCell(leaf int) []byte {
+	a.next[leaf]++
+	return a.cells[leaf].text(a.next[leaf] - 1)
 }
 
 // skip passes the one entry that each leaf has for a null or empty n.
@@ -78,19 +125,23 @@ func (a *assembler) append(dst []byte, n *node) (_ []byte, err error) {
 	first, entry := a.vectors[n.lo], a.next[n.lo]
 	switch {
 	case !n.Kind.Nested():
-		a.next[n.lo]++
-		return append(dst, a.cells[n.lo].text(entry)...), nil
+		return appendShort(dst, a.nextCell(n.lo)), nil
 	case first.Level(entry) < n.def:
 		a.skip(n)
 		return append(dst, "null"...), nil
 	case n.Kind == schema.Variant:
 		value, at := a.vectors[n.lo+1], a.next[n.lo+1]
 		a.skip(n)
-		return appendVariant(dst, first.Values.Bytes(first.Slot(entry)), value.Values.Bytes(value.Slot(at)))
+		json, err := appendVariant(dst, first.Values.Bytes(first.Slot(entry)), value.Values.Bytes(value.Slot(at)))
+		if err != nil {
+			return dst, err
+		}
+		return a.escape(json, len(dst)), nil
 	case n.Kind == schema.Struct:
-		dst = append(dst, '{')
-		for i, child := range n.children {
-			if dst, err = a.append(append(appendComma(dst, i), child.key...), child); err != nil {
+		for _, child := range n.children {
+			if dst = appendShort(dst, child.lead); child.children == nil && child.hi > child.lo {
+				dst = appendShort(dst, a.nextCell(child.lo))
+			} else if dst, err = a.append(dst, child); err != nil {
 				return dst, err
 			}
 		}
@@ -125,12 +176,11 @@ func (a *assembler) appendMember(dst []byte, n *node) (_ []byte, err error) {
 	case n.Kind == schema.Array:
 		return a.append(dst, n.children[0])
 	case n.keyedByName():
-		if key := a.cells[n.lo].text(a.next[n.lo]); key[0] == '"' {
+		if key := a.nextCell(n.lo); key[0] == '"' {
 			dst = append(dst, key...)
 		} else {
-			dst = append(append(append(dst, '"'), key...), '"')
+			dst = a.escape(append(append(append(dst, '"'), key...), '"'), len(dst))
 		}
-		a.next[n.lo]++
 		return a.append(append(dst, ':'), n.children[1])
 	default:
 		if dst, err = a.append(append(dst, '['), n.children[0]); err == nil {

@@ -102,7 +102,7 @@ func commonWidth(off []uint32) int {
 
 func nullText(format Format) string {
 	switch format {
-	case JSONL:
+	case JSONL, quotedJSON:
 		return "null"
 	case Sheet:
 		return "<c/>"
@@ -115,12 +115,7 @@ func (e *Encoder) leafCells(w *workspace, buffer *cellBuffer, leaf int, v *colum
 	if v.Codes != nil {
 		if c := e.dictionaries[leaf].of(w, v, format); c.off != nil {
 			if c.codes = v.Codes; v.Def != nil {
-				buffer.codes = append(buffer.codes[:0], v.Codes...)
-				for i, def := range v.Def {
-					if def < v.Leaf.MaxDef {
-						buffer.codes[i] = int32(len(c.off) - 2)
-					}
-				}
+				buffer.codes = codesWithNull(buffer.codes, v, int32(len(c.off)-2))
 				c.codes, c.width = buffer.codes, 0
 			}
 			return c, nil
@@ -132,6 +127,24 @@ func (e *Encoder) leafCells(w *workspace, buffer *cellBuffer, leaf int, v *colum
 	}
 	err := buffer.fill(w, v, format)
 	return buffer.cells(), err
+}
+
+// codesWithNull returns v's codes, with null in place of each null's.
+func codesWithNull(codes []int32, v *column.Vector, null int32) []int32 {
+	codes = column.Sized(codes, v.Len)
+	if v.Sparse() {
+		column.Fill(codes, null)
+		for entry := range v.EachPresent {
+			codes[entry] = v.Codes[entry]
+		}
+		return codes
+	}
+	maxDef, def := v.Leaf.MaxDef, v.Def[:len(codes)]
+	for i, code := range v.Codes[:len(codes)] {
+		// Without a branch, since nulls fall at random.
+		codes[i] = code ^ (code^null)&((int32(def[i])-int32(maxDef))>>31)
+	}
+	return codes
 }
 
 // writtenAsStored reports, erring towards no, whether strings need no quotes and
@@ -152,17 +165,17 @@ func writtenAsStored(v *column.Vector, format Format) bool {
 
 // holdsAny looks for a quote, one other character, or any below a bound.
 func holdsAny(text []byte, other, bound byte) bool {
-	var found uint64
 	for ; len(text) >= 8; text = text[8:] {
-		word := binary.LittleEndian.Uint64(text)
-		found |= equal(word, other) | equal(word, '"') | below(word, bound)
+		if word := binary.LittleEndian.Uint64(text); equal(word, other)|equal(word, '"')|below(word, bound) != 0 {
+			return true
+		}
 	}
 	for _, c := range text {
 		if c == other || c == '"' || c < bound {
 			return true
 		}
 	}
-	return found != 0
+	return false
 }
 
 func mayNeedQuotes(text []byte, delimiter byte) bool { return holdsAny(text, delimiter, '\r'+1) }
@@ -179,17 +192,22 @@ func appendField(dst, text []byte, delimiter byte) []byte {
 }
 
 func appendQuoted(dst, text []byte) []byte {
-	at, size := len(dst)+1, len(text)+bytes.Count(text, []byte{'"'})+2
-	dst = slices.Grow(dst, size)[:len(dst)+size]
-	dst[at-1] = '"'
-	for _, c := range text {
+	return append(doubleQuotes(append(append(dst, '"'), text...), len(dst)+1), '"')
+}
+
+// doubleQuotes doubles each quote from start on.
+func doubleQuotes(dst []byte, start int) []byte {
+	from := len(dst)
+	dst = append(dst, make([]byte, bytes.Count(dst[start:], []byte{'"'}))...)
+	for to := len(dst); to > from; {
+		from--
 		// Always writing the second quote saves a branch that JSON makes unpredictable.
-		dst[at], dst[at+1] = c, '"'
-		if at++; c == '"' {
-			at++
+		c := dst[from]
+		dst[to-1], dst[to-2] = c, '"'
+		if to--; c == '"' {
+			to--
 		}
 	}
-	dst[at] = '"'
 	return dst
 }
 
@@ -200,6 +218,10 @@ func (b *cellBuffer) fill(w *workspace, v *column.Vector, format Format) error {
 	switch format {
 	case JSONL:
 		write = jsonWriter(write, v)
+	case quotedJSON:
+		if json := jsonWriter(write, v); !v.Leaf.Type.Kind.Integer() {
+			write = func(dst []byte, i int) []byte { return doubleQuotes(json(dst, i), len(dst)) }
+		}
 	case Sheet:
 		write = sheetWriter(write, v)
 	default:
@@ -207,10 +229,10 @@ func (b *cellBuffer) fill(w *workspace, v *column.Vector, format Format) error {
 	}
 	null, data, off := nullText(format), b.data, slices.Grow(b.off, v.Len)[:v.Len+1]
 	for i := range v.Len {
-		if v.IsNull(i) {
-			data = append(data, null...)
-		} else {
+		if !v.IsNull(i) {
 			data = write(data, i)
+		} else if null != "" {
+			data = append(data, null...)
 		}
 		off[i+1] = uint32(len(data))
 	}

@@ -12,6 +12,7 @@ type node struct {
 	name     string
 	path     string // for messages
 	key      []byte // `"name":`
+	lead     []byte // key with the brace or comma before it, as an Encoder writes them
 	def, rep uint8  // as in schema.Node
 	lo, hi   int    // its leaves
 	children []*node

@@ -17,6 +17,7 @@ const (
 	TSV
 	JSONL
 	Sheet
+	quotedJSON // a nested value inside the quotes of a CSV or TSV field
 )
 
 // FormatOf tells a file's format from its name, and whether it is gzipped.
