@@ -3,7 +3,6 @@ package delta
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 
 	"deltafs/delta/ahead"
@@ -44,7 +43,7 @@ func (t *Table) readPart(ctx context.Context, o store.Object) (*change, error) {
 	c := &change{}
 	return c, t.withPart(ctx, o, func(p *parquetPart) error {
 		groups := make([][]*segment, p.File.RowGroups())
-		limit := max(2, runtime.GOMAXPROCS(0), readers(t.store)/4)
+		limit := max(2, ahead.Cores(), readers(t.store)/4)
 		err := ahead.Each(ctx, 1+len(groups), limit, func(ctx context.Context, i int) (err error) {
 			if i == 0 {
 				return p.tableActions(ctx, c, "protocol", "metaData", "txn", "domainMetadata", "sidecar")

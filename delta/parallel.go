@@ -2,8 +2,8 @@ package delta
 
 import (
 	"context"
-	"runtime"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/store"
 )
 
@@ -26,7 +26,7 @@ func (g gate) leave() { <-g }
 // readers is how many log files to read at once: enough to fill the cores, or to hide a network's latency.
 func readers(s *store.Store) int {
 	if s.IsLocal() {
-		return 2 * runtime.GOMAXPROCS(0)
+		return 2 * ahead.Cores()
 	}
 	return 32
 }

@@ -2,10 +2,11 @@ package export
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"deltafs/delta/ahead"
 )
 
 const (
@@ -73,7 +74,7 @@ func (f *File) sweep(ctx context.Context, n int, wanted func(*File) bool) {
 		files, began := f.Following(n), time.Now()
 		var taken atomic.Int64
 		var workers sync.WaitGroup
-		for range runtime.GOMAXPROCS(0) {
+		for range ahead.Cores() {
 			workers.Go(func() {
 				for i := taken.Add(1) - 1; i < int64(len(files)) && time.Since(began) < sweepFor; i = taken.Add(1) - 1 {
 					if next := files[i]; next.sweepable() && wanted(next) {

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"runtime"
 
 	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/semaphore"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 	"deltafs/delta/pq"
 	"deltafs/delta/view"
@@ -22,7 +22,7 @@ const maxInlineChunk = 512
 // encoders bounds the chunks being encoded, and so their memory, however many
 // files are wanted at once. Waiters are served in turn, so that a large view
 // slows others down but doesn't block them.
-var encoders = semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0)))
+var encoders = semaphore.NewWeighted(int64(2 * ahead.Cores()))
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 

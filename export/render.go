@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -72,9 +71,16 @@ type rendering struct {
 // start begins rendering at a place. The caller must call stop.
 func (r *rendering) start(ctx context.Context, from rowPlace) *rendering {
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	r.groups = make(chan chan *piece, min(runtime.GOMAXPROCS(0), maxGroups))
+	r.groups = make(chan chan *piece, min(ahead.Cores(), maxGroups))
 	r.room = semaphore.NewWeighted(largeGroups * largeGroup)
 	r.workers.Go(func() { r.dispatch(from) })
+	return r
+}
+
+// serve is start for text that a mount hands out as it comes.
+func (r *rendering) serve(ctx context.Context, from rowPlace) *rendering {
+	r.start(ctx, from)
+	context.AfterFunc(r.ctx, ahead.SpareThreads())
 	return r
 }
 

@@ -136,7 +136,7 @@ func (f *renderedFile) read(ctx context.Context, c *textCursor, p []byte, off in
 		mark := f.markBefore(min(off, c.from))
 		f.mu.Unlock()
 		// It outlives this read, to serve the next.
-		c.rendering = f.source.rendering(false).start(context.WithoutCancel(ctx), mark.rowPlace)
+		c.rendering = f.source.rendering(false).serve(context.WithoutCancel(ctx), mark.rowPlace)
 		c.start, c.end = mark.offset, mark.offset
 	}
 	for {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"runtime"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -154,7 +153,7 @@ func (o *output) examine(ctx context.Context, files []view.File, readers []*view
 type jobs []func(context.Context) error
 
 func (all jobs) run(ctx context.Context) error {
-	return ahead.Each(ctx, len(all), runtime.GOMAXPROCS(0), func(ctx context.Context, i int) error { return all[i](ctx) })
+	return ahead.Each(ctx, len(all), ahead.Cores(), func(ctx context.Context, i int) error { return all[i](ctx) })
 }
 
 func (o *output) choose(r *view.Reader, file, g int, rows int64) []part {

@@ -1,7 +1,6 @@
 package ahead
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -21,7 +20,7 @@ const (
 func Spread(n, values int, do func(hand, i int) error) error {
 	hands := min(n, values/valuesPerHand, Hands)
 	if hands > 1 {
-		hands = min(hands, runtime.GOMAXPROCS(0))
+		hands = min(hands, Cores())
 	}
 	if hands <= 1 {
 		for i := range n {

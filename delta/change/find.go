@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -113,7 +112,7 @@ func (e *edit) review(ctx context.Context, s search, latest *delta.Snapshot, add
 func (e *edit) scan(ctx context.Context, v *view.View, files []view.File, bounds *expr.Program, use func(file int, rows view.Rows) error) error {
 	options := view.ReadOptions{Leaves: append([]int{}, bounds.Leaves()...), Positions: true}
 	const openFiles = 16 // more than there are cores, since opening mostly waits
-	decoders := make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))
+	decoders := make(chan struct{}, max(4, ahead.Cores()))
 	e.advance(sizeOf(files), 0)
 	return ahead.Each(ctx, len(files), openFiles, func(ctx context.Context, i int) error {
 		r, err := v.Open(ctx, files[i])

@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -34,7 +33,7 @@ func (e *edit) takeOut(ctx context.Context, files []view.File, visit func(*colum
 	const leastGroup, leafBuffers = 16 << 20, 1 << 20
 	perFile := int64(2*leastGroup + leafBuffers*len(e.target.Schema.Leaves))
 	// One more than the cores keeps them busy while a file is synced or uploaded.
-	workers := int(max(1, min(int64(runtime.GOMAXPROCS(0)+1), e.opts.Memory*3/4/perFile)))
+	workers := int(max(1, min(int64(ahead.Cores()+1), e.opts.Memory*3/4/perFile)))
 	groupBytes := min(max(e.opts.Memory/4/int64(workers), leastGroup), pq.DefaultRowGroupBytes)
 
 	removals := make([]removal, len(files))

@@ -1,10 +1,9 @@
 package optimize
 
 import (
-	"runtime"
-
 	"golang.org/x/sync/semaphore"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/pq"
 )
 
@@ -22,7 +21,7 @@ type budget struct {
 
 func newBudget(memory, target int64, leaves int) budget {
 	perCore := max(MinMemory, int64(leaves)*leafMemory)
-	cores := max(min(int64(runtime.GOMAXPROCS(0)), memory/perCore), 1)
+	cores := max(min(int64(ahead.Cores()), memory/perCore), 1)
 	return budget{
 		cores:      int(cores),
 		partitions: int(min(max(memory/(2*MinMemory), 1), 16)), // an upload holds tens of megabytes

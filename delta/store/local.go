@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 )
 
@@ -160,7 +160,7 @@ func (d *localDriver) Delete(ctx context.Context, key string, _ *driver.DeleteOp
 }
 
 // localWorkers is how many system calls run at once. They wait on the disk as well as use a core.
-func localWorkers() int { return 2 * runtime.GOMAXPROCS(0) }
+func localWorkers() int { return 2 * ahead.Cores() }
 
 func (d *localDriver) DeleteAll(ctx context.Context, keys []string) error {
 	byDir := map[string][]string{}

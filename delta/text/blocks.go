@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime"
 	"sync"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/fault"
 )
 
@@ -63,7 +63,7 @@ func parseBlocks[P parser](ctx context.Context, f *File, newParser func() P, use
 		idle      *job[P]
 		buffered  int
 		more      = true
-		limit     = min(runtime.GOMAXPROCS(0), maxParsers) + 2
+		limit     = min(ahead.Cores(), maxParsers) + 2
 		firstLine = int64(f.layout.lines) + 1
 	)
 	for ctx.Err() == nil {

@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -183,7 +182,7 @@ type markStream struct {
 const blocksAhead = 128
 
 func startMarking(ctx context.Context, running *sync.WaitGroup, v *View, files []contender, firstIndex int, keys *[2]column.HashKey) *markStream {
-	s := &markStream{groups: make(chan chan *block, min(runtime.GOMAXPROCS(0)/2, 4))}
+	s := &markStream{groups: make(chan chan *block, min(ahead.Cores()/2, 4))}
 	start := func(work func(out chan<- *block)) bool {
 		out := make(chan *block, blocksAhead)
 		if !ahead.Send(ctx, s.groups, out) {

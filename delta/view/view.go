@@ -11,7 +11,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"iter"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -233,7 +232,7 @@ func (v *View) Count(ctx context.Context) (int64, error) {
 // inParallel runs do for 0 to n-1. It uses more goroutines than cores, because
 // the work mostly waits for storage.
 func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
-	return ahead.Each(ctx, n, max(16, runtime.GOMAXPROCS(0)), do)
+	return ahead.Each(ctx, n, max(16, ahead.Cores()), do)
 }
 
 func whole(files []delta.File) []File {

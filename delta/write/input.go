@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -104,7 +103,7 @@ func describe(ctx context.Context, paths []string, table *schema.Schema, infer b
 	opts.Text.Infer = infer
 	sources := make([]*source, len(files))
 	var shared sync.Map
-	err = ahead.Each(ctx, len(files), runtime.GOMAXPROCS(0), func(ctx context.Context, i int) error {
+	err = ahead.Each(ctx, len(files), ahead.Cores(), func(ctx context.Context, i int) error {
 		src := &source{inputFile: files[i]}
 		sources[i] = src
 		if err := src.describe(ctx, table, opts.Text); err != nil || len(files) == 1 {

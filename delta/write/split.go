@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"runtime"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -60,7 +59,7 @@ func (s *Sink) newPass() *pass {
 	return &pass{
 		sink: s, ctx: ctx, tasks: tasks, queued: semaphore.NewWeighted(s.queueBytes),
 		// One wide file is encoded on every core.
-		running: semaphore.NewWeighted(min(max(fit, 1), int64(2*runtime.GOMAXPROCS(0)))),
+		running: semaphore.NewWeighted(min(max(fit, 1), int64(2*ahead.Cores()))),
 		router:  newRouter(s.layout.partitionLeaves), spill: spill.New(s.opts.SpillDir),
 		activeFiles: int(min(max(fit, 2), maxOpenFiles)),
 	}

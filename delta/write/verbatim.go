@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"deltafs/delta"
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
@@ -57,7 +57,7 @@ func (in *Input) mayFit(src *source) bool {
 // and returns the others. It returns the files it stored even when it fails.
 func (in *Input) storeVerbatim(ctx context.Context, l *layout) (adds []delta.Add, rows int64, rest []*source, err error) {
 	copies := make([]*verbatim, len(in.sources))
-	cores := semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+	cores := semaphore.NewWeighted(int64(ahead.Cores()))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(filesAtOnce(in.target.Table.Store()))
 	for i, src := range in.sources {
@@ -162,7 +162,7 @@ const shareBytes = 256 << 10
 
 // shareLeaves deals a row group's leaves out, one hand for each core that its size can occupy.
 func shareLeaves(leaves []int, size int64) [][]int {
-	shares := make([][]int, max(1, min(runtime.GOMAXPROCS(0), len(leaves), int(size/shareBytes))))
+	shares := make([][]int, max(1, min(ahead.Cores(), len(leaves), int(size/shareBytes))))
 	for i, leaf := range leaves {
 		shares[i%len(shares)] = append(shares[i%len(shares)], leaf)
 	}
@@ -175,7 +175,7 @@ func (v *verbatim) inspectAll(ctx context.Context, group *errgroup.Group, bindin
 	for _, leaf := range leaves {
 		v.stats = append(v.stats, pq.NewStats(leaf))
 	}
-	memory := decodeMemory / int64(runtime.GOMAXPROCS(0))
+	memory := decodeMemory / int64(ahead.Cores())
 	var rows int64
 	for g := range binding.File.RowGroups() {
 		first := rows
