@@ -43,14 +43,10 @@ func (b *rowBuilder) reset() {
 
 func (b *rowBuilder) full() bool { return b.rows >= column.BatchRows || b.bytes >= 2<<20 }
 
-// batch returns the rows so far, until reset.
+// batch returns the action's leaves of the rows so far, until reset.
 func (b *rowBuilder) batch() *column.Batch {
 	batch := &column.Batch{Schema: b.schema, Rows: b.rows, Leaves: make([]*column.Vector, len(b.vectors))}
-	for i := range b.vectors {
-		if i < b.action.lo || i >= b.action.hi {
-			batch.Leaves[i] = column.Constant(b.schema.Leaves[i], column.Null, b.rows)
-			continue
-		}
+	for i := b.action.lo; i < b.action.hi; i++ {
 		b.pad(i, b.rows, 1)
 		batch.Leaves[i] = &b.vectors[i]
 	}

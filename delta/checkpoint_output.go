@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-faster/jx"
 
+	"deltafs/delta/column"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 )
@@ -73,8 +74,29 @@ func (f *actionFile) send(b *actionBuilder) error {
 	full := b.filling
 	b.filling, b.spare = b.spare, full
 	b.filling.reset()
-	go func() { f.encoding <- f.writer.Write(full.batch()) }()
+	go func() { f.encoding <- f.write(full.batch()) }()
 	return nil
+}
+
+// putBatch adds rows, which must not change until the next call returns.
+func (f *actionFile) putBatch(b *column.Batch) error {
+	if err := f.wait(); err != nil {
+		return err
+	}
+	f.rows += int64(b.Rows)
+	<-f.encoding
+	go func() { f.encoding <- f.write(b) }()
+	return nil
+}
+
+// write encodes rows that hold one kind of action, and lack the leaves of the others.
+func (f *actionFile) write(b *column.Batch) error {
+	for i, v := range b.Leaves {
+		if v == nil {
+			b.Leaves[i] = column.Constant(f.schema.Leaves[i], column.Null, b.Rows)
+		}
+	}
+	return f.writer.Write(b)
 }
 
 // wait returns once no batch is in flight.
@@ -94,16 +116,12 @@ func (f *actionFile) flush() error {
 }
 
 // copyGroup adds a row group of another checkpoint without decoding it.
-func (f *actionFile) copyGroup(ctx context.Context, from *pq.File, group int) error {
-	binding, err := from.Bind(f.schema, pq.BindOptions{})
-	if err == nil {
-		err = f.flush()
-	}
-	if err != nil {
+func (f *actionFile) copyGroup(ctx context.Context, from *pq.Binding, group int) error {
+	if err := f.flush(); err != nil {
 		return err
 	}
-	f.rows += from.GroupRows(group)
-	return f.writer.CopyGroup(ctx, binding, group)
+	f.rows += from.File.GroupRows(group)
+	return f.writer.CopyGroup(ctx, from, group)
 }
 
 func (f *actionFile) close() ([]byte, error) {

@@ -166,32 +166,12 @@ func (w *checkpointWriter) writeFileActions(read stateReader, actions *schema.Sc
 			}
 			return writeRemove(a)
 		},
-		copyGroup: func(p *parquetPart, group int, unchanged func() (bool, error)) (bool, error) {
-			if !w.worthCopying(p, group) {
-				return false, nil
-			}
-			if ok, err := unchanged(); !ok || err != nil {
-				return false, err
-			}
-			f, err := next()
-			if err != nil {
-				return false, err
-			}
-			w.result.Files += p.File.GroupRows(group)
-			return true, f.copyGroup(w.ctx, p.File, group)
-		},
+		copyGroup: groupCopier{w, next}.copy,
 	})
 	if err == nil && w.result.Files != int64(w.NumFiles()) {
 		return fault.New(fault.Corrupt, "the log now gives %d of the version's %d files", w.result.Files, w.NumFiles())
 	}
 	return err
-}
-
-// worthCopying reports whether a row group of the last checkpoint is large, and
-// holds just adds with their statistics in the form that the table asks for.
-func (w *checkpointWriter) worthCopying(p *parquetPart, group int) bool {
-	rows := p.File.GroupRows(group)
-	return rows >= checkpointGroupRows/2 && p.count(group, addLeaves.stats) == rows && w.Config.StatsAsJSON && !w.Config.StatsAsStruct
 }
 
 // writeSidecars stores the file actions, and names their files in main. Those of

@@ -97,7 +97,7 @@ func (r *reconciler) replayPart(ctx context.Context, p *parquetPart) error {
 			continue
 		}
 		if copyGroup := r.visitor.copyGroup; copyGroup != nil {
-			if copied, err := copyGroup(p, group, func() (bool, error) { return r.allStand(ctx, p, group) }); err != nil {
+			if copied, err := copyGroup(p, group, r.stands); err != nil {
 				return err
 			} else if copied {
 				continue
@@ -114,20 +114,6 @@ func (r *reconciler) replayPart(ctx context.Context, p *parquetPart) error {
 		}
 	}
 	return nil
-}
-
-// allStand reports whether every row of a group is an add that stands.
-func (r *reconciler) allStand(ctx context.Context, p *parquetPart, group int) (bool, error) {
-	var rows rowReader
-	var f fileAction
-	all := true
-	err := p.eachRow(ctx, group, &rows, p.stored(group, addLeaves.path, addLeaves.dv), func(row int) error {
-		if all = rows.listed(addLeaves, row, &f) && r.stands(&f); !all {
-			return errEnough
-		}
-		return nil
-	})
-	return all, err
 }
 
 // A parsedFile is the file actions of a JSON file, and the bytes that they refer to.

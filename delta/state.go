@@ -9,9 +9,8 @@ import (
 type fileVisitor struct {
 	add    func(*fileAction) error // nil if adds aren't wanted
 	remove func(*fileAction) error
-	// copyGroup, if set, may take a checkpoint's whole row group of adds in place of
-	// visits to its rows. It must first learn from unchanged that they all stand.
-	copyGroup func(p *parquetPart, group int, unchanged func() (bool, error)) (bool, error)
+	// copyGroup, if set, may take those adds of a checkpoint's row group that stand, in place of visits to them.
+	copyGroup func(p *parquetPart, group int, stands func(*fileAction) bool) (bool, error)
 }
 
 // A stateReader visits a snapshot's live files and tombstones, each once.

@@ -73,6 +73,35 @@ def test_peers_read_and_write_on_our_checkpoint(kind, tmp_path, spark):
     assert deltafs.report("describe", table)["rows"] == delta_rs(table).num_rows
 
 
+def test_a_large_checkpoint_by_delta_rs_is_carried_forward(tmp_path, spark):
+    table = tmp_path / "t"
+    deltafs.run("create", table, "--schema", "id BIGINT, p STRING", "--partition-by", "p")
+
+    def add(n, rows=1):
+        stats = json.dumps({"numRecords": rows})
+        values = {"p": PARTITIONS[n % len(PARTITIONS)]}
+        fields = {"partitionValues": values, "size": n + 1, "modificationTime": n, "stats": stats}
+        return {"add": {"path": f"{n}.parquet", "dataChange": True, **fields}}
+
+    def remove(n):
+        return {"remove": {"path": f"{n}.parquet", "dataChange": True, "deletionTimestamp": int(time.time() * 1000)}}
+
+    def log(version, actions):
+        (table / "_delta_log" / f"{version:020}.json").write_text("".join(json.dumps(a) + "\n" for a in actions))
+
+    log(1, map(add, range(50_000)))
+    log(2, [remove(7)])
+    DeltaTable(table).create_checkpoint()
+    log(3, [*map(remove, range(10_000, 30_000)), add(5, rows=9), add(50_000)])
+    want = pa.table(DeltaTable(table).get_add_actions(flatten=True))
+    keep_only_checkpoint(table)
+
+    assert want.num_rows == 30_000
+    assert multiset(pa.table(DeltaTable(table).get_add_actions(flatten=True))) == multiset(want)
+    assert spark.sql(f"DESCRIBE DETAIL delta.`{table}`").first()["numFiles"] == 30_000
+    assert deltafs.report("describe", table)["rows"] == 30_008
+
+
 def test_our_checkpoint_keeps_what_spark_wrote(tmp_path, spark):
     table = tmp_path / "t"
     properties = "'delta.enableDeletionVectors' = true, 'delta.checkpointInterval' = 2"
