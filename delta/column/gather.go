@@ -98,7 +98,38 @@ func (v *Values) AppendAt(s schema.Storage, src *Values, at []int32) {
 	case schema.I64:
 		v.I64 = gather(v.I64, src.I64, at)
 	default:
-		v.appendBytesAt(src, at)
+		if inRuns(at) {
+			v.appendByteRuns(src, at)
+		} else {
+			v.appendBytesAt(src, at)
+		}
+	}
+}
+
+// inRuns guesses whether slots mostly follow each other, as do the rows that a
+// filter keeps and the codes of values that seldom repeat.
+func inRuns(at []int32) bool {
+	const samples, length = 8, 8
+	if len(at) < samples*length {
+		return false
+	}
+	breaks := 0
+	for i := range samples {
+		if from := i * (len(at) / samples); at[from+length-1]-at[from] != length-1 {
+			breaks++
+		}
+	}
+	return breaks <= samples/4
+}
+
+func (v *Values) appendByteRuns(src *Values, at []int32) {
+	for len(at) > 0 {
+		first, n := at[0], 1
+		for n < len(at) && at[n] == first+int32(n) {
+			n++
+		}
+		v.AppendAll(schema.Bytes, &Values{Off: src.Off[first:][:n+1], Data: src.Data})
+		at = at[n:]
 	}
 }
 

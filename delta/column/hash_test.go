@@ -32,3 +32,30 @@ func TestHashesAreEqualExactlyWhenKeysAre(t *testing.T) {
 		}
 	}
 }
+
+func TestARowHashesAlikeInABatchOfAnySize(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 0))
+	s := columntest.Schema(t, "a INT, b STRING, c BIGINT, d ARRAY<STRING>, e STRUCT<x: DOUBLE, y: STRING>, f DATE, g STRING, h INT")
+	batch, key := columntest.Random(rng, s, 10_000), column.NewHashKey()
+	whole, single := column.NewHasher(key), column.NewHasher(key)
+	for range 2 { // nothing may be left from the first time
+		for row, hash := range whole.Rows(batch) {
+			if row%37 == 0 && single.Rows(batch.Take([]int32{int32(row)}))[0] != hash {
+				t.Fatalf("row %d hashes otherwise by itself", row)
+			}
+		}
+	}
+}
+
+func TestValuesThatSwapPlacesHashApart(t *testing.T) {
+	s := columntest.Schema(t, "a INT, b INT, c ARRAY<INT>")
+	rows := [][]any{{1, 2, nil}, {2, 1, nil}, {nil, 1, nil}, {1, nil, nil}, {0, nil, nil}, {nil, nil, nil},
+		{nil, nil, []any{}}, {nil, nil, []any{nil}}, {nil, nil, []any{1, 2}}, {nil, nil, []any{2, 1}}}
+	seen := map[uint64]int{}
+	for row, hash := range column.NewHasher(column.NewHashKey()).Rows(columntest.Batch(t, s, rows)) {
+		if other, taken := seen[hash]; taken {
+			t.Errorf("%v and %v hash alike", rows[other], rows[row])
+		}
+		seen[hash] = row
+	}
+}

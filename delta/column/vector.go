@@ -16,6 +16,9 @@ type Values struct {
 	I64  []int64
 	Off  []uint32 // value i is Data[Off[i]:Off[i+1]]; Off[0] need not be 0
 	Data []byte
+
+	// Distinct marks a dictionary that is known to list no value twice.
+	Distinct bool
 }
 
 // Len is the number of values.

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -368,5 +369,21 @@ func TestAutoWaitsForFiftySmallFiles(t *testing.T) {
 	}
 	if s := table.Snapshot(); s.NumFiles() != autoMinFiles || len(table.Rows()) != 2*autoMinFiles-1 {
 		t.Errorf("got %d files and %d rows", s.NumFiles(), len(table.Rows()))
+	}
+}
+
+func TestFewMergedRowsStillMakeARowGroupForEachCore(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	const each = largeRows / 2
+	table := deltatest.New(t, "id BIGINT NOT NULL")
+	for i := range 8 {
+		table.AppendBatch(numbers(table.Snapshot().Schema, i*each, each, serial))
+	}
+	must(Run(t.Context(), table.Table, Options{}))
+	v := view.Of(table.Snapshot())
+	r := must(v.Open(t.Context(), slices.Collect(v.Files())[0]))
+	defer r.Close()
+	if r.File.RowGroups() != 2 || r.File.GroupRows(0) != 4*each || r.File.GroupRows(1) != 4*each {
+		t.Errorf("got %d row groups, the first of %d rows", r.File.RowGroups(), r.File.GroupRows(0))
 	}
 }

@@ -68,6 +68,11 @@ func (b *Binding) conversionOf(n *node, leaf *schema.Leaf) (conversion, error) {
 	return c, nil
 }
 
+// oneToOne reports, erring towards no, whether different values stay different.
+func (c *conversion) oneToOne() bool {
+	return c.from == c.to && !c.legacy && (c.form == formDirect || c.form == formResized || c.form == formDecimalBytes)
+}
+
 func isTimestamp(t schema.Type) bool {
 	return t.Kind == schema.Timestamp || t.Kind == schema.TimestampNTZ
 }

@@ -27,7 +27,7 @@ type dictionary struct {
 	source *column.Values // the incoming dictionary that recode translates
 	recode []int32        // our code plus 1, or 0 if not yet known
 	unseen int            // how many of those are 0
-	// While every value is from one source, they are taken to be distinct, and there is no table.
+	// While every value is from one Distinct source, there is no table.
 	adopting bool
 }
 
@@ -243,7 +243,8 @@ func (d *dictionary) findBytes(k key, value []byte) int32 {
 // each of its values up only once.
 func (d *dictionary) translate(w *scratch, source *column.Values, theirs, codes []int32) {
 	if d.source != source {
-		d.source, d.recode, d.unseen, d.adopting = source, resize(d.recode, source.Len()), source.Len(), d.len() == 0
+		d.source, d.recode, d.unseen = source, resize(d.recode, source.Len()), source.Len()
+		d.adopting = source.Distinct && d.len() == 0 && len(d.table) == 0
 		clear(d.recode)
 	} else if d.lookUp(theirs, codes) {
 		return

@@ -78,6 +78,7 @@ func (l *leafReader) denseValues() (err error) {
 	if c.coded && !l.converted {
 		l.converted = true
 		if values, err := (&converter{conversion: &l.conversion}).apply(*c.dictionary); err == nil {
+			values.Distinct = l.conversion.oneToOne()
 			l.dictionary = &values
 		}
 	}

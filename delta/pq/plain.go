@@ -193,14 +193,14 @@ func appendByteArrays(dst []byte, v *column.Values) []byte {
 	out := resize(dst, to+v.Size()+short)
 	for _, end := range v.Off[1:] {
 		size := int(end) - from
-		binary.LittleEndian.PutUint32(out[to:], uint32(size))
-		to += 4
+		place := (*[4 + short]byte)(out[to : to+4+short])
+		binary.LittleEndian.PutUint32(place[:], uint32(size))
 		if size <= short && from+short <= len(in) {
-			column.CopyShort((*[short]byte)(out[to:]), (*[short]byte)(in[from:]))
+			column.CopyShort((*[short]byte)(place[4:]), (*[short]byte)(in[from:from+short]))
 		} else {
-			copy(out[to:], in[from:end])
+			copy(out[to+4:], in[from:end])
 		}
-		from, to = int(end), to+size
+		from, to = int(end), to+4+size
 	}
 	return out[:to]
 }

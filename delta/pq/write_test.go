@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -132,6 +133,59 @@ func TestRandomRowsSurviveWritingAndCopying(t *testing.T) {
 			}
 			for _, got := range []column.Stats{summary.Stats[i], copied.Stats[i], stats.Stats()} {
 				sameStats(t, leaf, exact, got)
+			}
+		}
+	}
+}
+
+// One chunk may be fed plain values, nulls alone, and dictionaries that come back or list a value twice.
+func TestAChunkTakesEveryMixOfCodings(t *testing.T) {
+	s := columntest.Schema(t, "text STRING, number BIGINT")
+	for seed := range uint64(1000) {
+		rng := rand.New(rand.NewPCG(seed, 2))
+		plain := func(n, nulls int) *column.Batch {
+			rows, first, step := make([][]any, n), rng.IntN(50), rng.IntN(2)
+			for i := range rows {
+				x := first + i*step + (1-step)*rng.IntN(50)
+				if rows[i] = []any{x, x}; rng.IntN(20) < nulls {
+					rows[i] = []any{nil, nil}
+				}
+			}
+			return columntest.Batch(t, s, rows)
+		}
+		dictionaries := []*column.Batch{plain(1+rng.IntN(5), 0), plain(150, 0)}
+		for _, d := range dictionaries {
+			distinct := len(slices.Compact(columntest.Sorted(columntest.Rows(d)))) == d.Rows
+			d.Leaves[0].Values.Distinct, d.Leaves[1].Values.Distinct = distinct, distinct
+		}
+		var batches []*column.Batch
+		var want [][]any
+		for range 1 + rng.IntN(5) {
+			b := plain(1+rng.IntN(120), []int{0, 3, 19, 20}[rng.IntN(4)])
+			if rng.IntN(3) > 0 {
+				from, step := dictionaries[rng.IntN(2)], rng.IntN(2)
+				for leaf, v := range b.Leaves {
+					v.Values = from.Leaves[leaf].Values
+					for i := range v.Len {
+						v.Codes = append(v.Codes, int32((i*step+(1-step)*rng.IntN(150))%from.Rows))
+					}
+				}
+			}
+			batches, want = append(batches, b), append(want, columntest.Rows(b)...)
+		}
+		data, summary := write(t, s, Options{}, batches...)
+		sameRows(t, want, rowsOf(t, bind(t, data, s)))
+		for i, leaf := range s.Leaves {
+			sameStats(t, leaf, slowStats(batches, leaf), summary.Stats[i])
+		}
+		// Arrow misreads a dictionary that lists a value twice.
+		for b, err := range bind(t, data, s).Read(t.Context(), 0) {
+			v, seen := must(b, err).Leaves[0], map[string]bool{}
+			for i := 0; v.Codes != nil && i < v.Values.Len(); i++ {
+				if seen[string(v.Values.Bytes(i))] {
+					t.Fatalf("seed %d: the dictionary has %q twice", seed, v.Values.Bytes(i))
+				}
+				seen[string(v.Values.Bytes(i))] = true
 			}
 		}
 	}

@@ -148,6 +148,15 @@ func TestVariantsKeepTheirTypes(t *testing.T) {
 		t.Errorf("stored as %s", spell(b))
 	}
 	checkRoundTrip(t, b)
+
+	// As a whole column, a variant's own null is spelled plainly in a cell.
+	if b, err = load(t, JSONL, `{"v":`+strings.Join(values, "}\n"+`{"v":`)+"}\n", columntest.Schema(t, "v VARIANT"), Options{}); err != nil {
+		t.Fatal(err)
+	}
+	if got := encode(t, CSV, b); !strings.HasPrefix(got, "v\n\"\"\nnull\n\"[null,") {
+		t.Errorf("got %q", got)
+	}
+	checkRoundTrip(t, b)
 }
 
 func TestValuesThatAFormatCannotHold(t *testing.T) {

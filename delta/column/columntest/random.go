@@ -53,6 +53,22 @@ func RandomRows(rng *rand.Rand, s *schema.Schema, n int) [][]any {
 	for i := range rows {
 		rows[i] = randomMembers(rng, s.Fields)
 	}
+	// Readers and writers treat these two apart: a column that is nearly all null, and a run of ids.
+	for c, f := range s.Fields {
+		switch texture := rng.IntN(4); {
+		case texture == 0 && f.Nullable:
+			for _, row := range rows {
+				if rng.IntN(25) > 0 {
+					row[c] = nil
+				}
+			}
+		case texture == 1 && f.Type.Kind == schema.String:
+			width := rng.IntN(20)
+			for i, row := range rows[:n-n/10] {
+				row[c] = fmt.Sprintf("%0*d", width, i)
+			}
+		}
+	}
 	return rows
 }
 
