@@ -16,12 +16,22 @@ from harness.deltafs import Arg, memory
 
 @dataclass
 class Sample:
-    """`result` must be equal on both sides. `notes` are figures to show beside the time."""
+    """`result` must be equal on both sides. `notes` are figures to show beside the time.
+
+    `busy` is the share of the whole machine's processor time that was used meanwhile.
+    """
 
     seconds: float
     peak: int = 0
     result: Any = None
     notes: dict[str, Any] = field(default_factory=dict)
+    busy: float | None = None
+
+
+def _ticks() -> tuple[int, int]:
+    """The time that all processors have spent working, and idle or waiting for a disk."""
+    user, nice, system, idle, disk, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return user + nice + system + irq + softirq, idle + disk
 
 
 def command(*args: Arg, env: Mapping[str, str] | None = None) -> Sample:
@@ -29,16 +39,21 @@ def command(*args: Arg, env: Mapping[str, str] | None = None) -> Sample:
     # A child of this process would inherit its peak; a child of time(1) doesn't.
     with tempfile.NamedTemporaryFile("r") as peak:
         timed = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, args)]
-        start = time.perf_counter()
-        done = subprocess.run(timed, env={**environ, **(env or {})}, stdout=subprocess.PIPE, text=True, check=True)
-        return Sample(time.perf_counter() - start, int(peak.read()) * 1024, done.stdout)
+        variables = {**environ, **(env or {})}
+        sample = here(
+            lambda: subprocess.run(timed, env=variables, stdout=subprocess.PIPE, text=True, check=True).stdout
+        )
+        sample.peak = int(peak.read()) * 1024
+        return sample
 
 
 def here(work: Callable[..., Any], *args: Any) -> Sample:
     """Times a function in this process. The caller fills in the peak."""
-    start = time.perf_counter()
+    before, start = _ticks(), time.perf_counter()
     result = work(*args)
-    return Sample(time.perf_counter() - start, 0, result)
+    seconds = time.perf_counter() - start
+    worked, idled = (now - then for now, then in zip(_ticks(), before, strict=True))
+    return Sample(seconds, 0, result, busy=worked / (worked + idled) if worked + idled >= 20 else None)
 
 
 def _in_child(work: Callable[..., Any], args: tuple[Any, ...]) -> Sample:

@@ -12,12 +12,15 @@ from benchmarks.runner import Bench, Comparison, Row
 
 Record = dict[str, Any]
 
-HEADER = "| Row | Work | deltafs | Peak | Peer | Time | Peak | Ratio | Target | Notes |\n|-:|-|-:|-:|-|-:|-:|-:|-|-|"
+HEADER = (
+    "| Row | Work | deltafs | Peak | Busy | Peer | Time | Peak | Ratio | Target | Notes |\n"
+    "|-:|-|-:|-:|-:|-|-:|-:|-:|-|-|"
+)
 
 
 def record(row: Row, bench: Bench, comparison: Comparison) -> Record:
     def side(sample: Sample) -> Record:
-        return {"seconds": sample.seconds, "peak": sample.peak, "notes": sample.notes}
+        return {"seconds": sample.seconds, "peak": sample.peak, "notes": sample.notes, "busy": sample.busy}
 
     return {
         "row": row.number,
@@ -58,6 +61,10 @@ def _peak(side: Record) -> str:
     return f"{side['peak'] / 2**20:,.0f} MiB" if side["peak"] > 0 else "–"
 
 
+def _busy(side: Record) -> str:
+    return "–" if side["busy"] is None else f"{side['busy']:.0%}"
+
+
 def line(r: Record) -> str:
     ours, theirs = r["ours"], r["theirs"]
     notes = [
@@ -65,7 +72,7 @@ def line(r: Record) -> str:
         for name in ours["notes"] | theirs["notes"]
     ]
     target = f"{r['target']:g}x " + ("met" if _met(r) else "**missed**") if r["target"] else "–"
-    cells = [r["row"], r["work"], _seconds(ours), _peak(ours), r["peer"], _seconds(theirs), _peak(theirs)]
+    cells = [r["row"], r["work"], _seconds(ours), _peak(ours), _busy(ours), r["peer"], _seconds(theirs), _peak(theirs)]
     cells += [f"{r['ratio']:.2f}x", target, "; ".join(notes + r["misses"])]
     return "| " + " | ".join(map(str, cells)) + " |"
 
@@ -80,7 +87,9 @@ def _variants(standard: list[Record], others: list[Record]) -> str:
         return placed
 
     def cell(r: Record | None) -> str:
-        return "" if r is None else f"{r['ratio']:.2f}x" if _met(r) else f"**{r['ratio']:.2f}x**"
+        if r is None:
+            return ""
+        return f"{r['ratio']:.2f}x" if _met(r) else f"**{r['ratio']:.2f}x** {_busy(r['ours'])}".removesuffix(" –")
 
     if not others:
         return "Other shapes and sizes have not been measured."
@@ -91,9 +100,10 @@ def _variants(standard: list[Record], others: list[Record]) -> str:
         ["-:", "-", *["-:"] * len(inputs)],
     ]
     for place, r in places(standard).items():
-        lines.append([str(r["row"]), r["work"], *(cell(column.get(place)) for column in columns)])
+        if any(place in column for column in columns):
+            lines.append([str(r["row"]), r["work"], *(cell(column.get(place)) for column in columns)])
     table = "\n".join("| " + " | ".join(cells) + " |" for cells in lines)
-    return f"Ratios from one run of each side. A miss is in bold, and a blank was not measured.\n\n{table}"
+    return table
 
 
 def _chart(records: list[Record]) -> str:

@@ -66,7 +66,7 @@ def long_listing(bench: Bench) -> Iterator[Comparison]:
 def _copy(bench: Bench, directory: Path) -> Sample:
     copy = bench.scratch() / "copy"
     sample = measure.command("cp", "-r", directory, copy)
-    sample.result = fingerprint(f"{copy}/*/*.parquet")
+    sample.result = fingerprint(f"{copy}/dt=*/*.parquet")
     return sample
 
 
@@ -103,6 +103,7 @@ def cold_reads(bench: Bench) -> Iterator[Comparison]:
                 home = bench.scratch()
                 cold, warm = ours(home), ours(home)
                 comparison.ours.notes["remounted warm"] = f"{warm.seconds:.2f} s, {warm.notes['for data']} for data"
+                comparison.ours.notes["on local files"] = f"{min(work(table).seconds for _ in range(2)):.2f} s"
                 if warm.notes["for data"] or warm.result != cold.result:
                     comparison.misses.append("the warm run made data requests, or differs")
                 yield comparison

@@ -1,7 +1,9 @@
 """Appends: one large file, a file split over partitions, and many small commits."""
 
+import dataclasses
 import shutil
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,36 +57,48 @@ def _compare(
     schema: pa.Schema,
     partition_by: list[str] | None,
     source: Any,
-    send: Callable[[Path, Any], Sample],
+    send: Callable[[Bench, Path, Any], Sample],
     append: Callable[[Path, Any, str], None],
 ) -> Comparison:
-    """Times `send(mount point, source)` against delta-rs's `append(table, source, codec)`, each on an empty table."""
+    """Times `send(bench, table, source)` against delta-rs's `append(table, source, codec)`, each on an empty table."""
 
-    def ours() -> Sample:
+    def on_empty_table(side: Callable[[Path], Sample]) -> Sample:
         table = empty_table(bench, schema, partition_by)
-        with bench.mount(table) as mount:
-            seconds = send(mount.path, source).seconds
-            peak = mount.peak()
-        return Sample(seconds, peak, _result(table))
+        return dataclasses.replace(side(table), result=_result(table))
 
-    def theirs() -> Sample:
-        table = empty_table(bench, schema, partition_by)
-        sample = measure.python(append, table, source, inputs.SHAPES[bench.shape].codec)
-        return Sample(sample.seconds, sample.peak, _result(table))
-
+    codec = inputs.SHAPES[bench.shape].codec
+    ours = partial(on_empty_table, lambda table: send(bench, table, source))
+    theirs = partial(on_empty_table, lambda table: measure.python(append, table, source, codec))
     return bench.compare(work, "delta-rs append", target, ours, theirs)
 
 
+def _mounted(send: Callable[[Path, Any], Sample]) -> Callable[[Bench, Path, Any], Sample]:
+    """Gives `send` a mount of the table."""
+
+    def through_mount(bench: Bench, table: Path, source: Any) -> Sample:
+        with bench.mount(table) as mount:
+            return dataclasses.replace(send(mount.path, source), peak=mount.peak())
+
+    return through_mount
+
+
+def _commit(bench: Bench, table: Path, file: Path) -> Sample:
+    return bench.deltafs("commit", table, file)
+
+
+@_mounted
 def _cp(mount: Path, file: Path) -> Sample:
     return measure.command("cp", file, mount / "@append")
 
 
+@_mounted
 def _stage_and_rename(mount: Path, file: Path) -> Sample:
     return measure.command(
         "sh", "-c", 'cp "$1" "$2/@staging/" && mv "$2/@staging/$3" "$2/@append/"', "-", file, mount, file.name
     )
 
 
+@_mounted
 def _copy_each(mount: Path, files: list[Path]) -> Sample:
     return measure.here(lambda: [shutil.copyfile(file, mount / "@append" / file.name) for file in files])
 
@@ -105,13 +119,16 @@ def orders_file(bench: Bench) -> Path:
 def one_file(bench: Bench) -> Iterator[Comparison]:
     file = orders_file(bench)
     yield _compare(bench, "`cp` Parquet into `@append`", 3, schema_of(bench), None, file, _cp, _append_parquet)
+    yield _compare(bench, "The same by `commit`", 3, schema_of(bench), None, file, _commit, _append_parquet)
 
 
 @row(11)
 def split(bench: Bench) -> Iterator[Comparison]:
     file = orders_file(bench)
     schema = schema_of(bench)
-    yield _compare(bench, "The same over 30 partitions", 2, schema, ["dt"], file, _cp, _append_parquet)
+    yield _compare(
+        bench, "`cp` Parquet into `@append`, over 30 partitions", 2, schema, ["dt"], file, _cp, _append_parquet
+    )
 
     def shuffle(path: Path) -> None:
         rows = read_rows(file)
@@ -123,7 +140,10 @@ def split(bench: Bench) -> Iterator[Comparison]:
     # Arrow's CSV has no nested values.
     flat = pa.schema([field for field in schema if not pa.types.is_nested(field.type)])
     text = bench.input("append.csv", lambda path: pyarrow.csv.write_csv(read_rows(file).select(flat.names), path))
-    yield _compare(bench, "The same from CSV", 2, flat, ["dt"], text, _stage_and_rename, _append_csv)
+    yield _compare(
+        bench, "The same from CSV, through `@staging`", 2, flat, ["dt"], text, _stage_and_rename, _append_csv
+    )
+    yield _compare(bench, "The same from CSV, by `commit`", 2, flat, ["dt"], text, _commit, _append_csv)
 
 
 @row(12)

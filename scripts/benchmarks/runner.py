@@ -148,7 +148,8 @@ class Bench:
 
 def _median(samples: list[Sample]) -> Sample:
     middle = sorted(samples, key=lambda s: s.seconds)[len(samples) // 2]
-    return Sample(statistics.median(s.seconds for s in samples), max(s.peak for s in samples), None, middle.notes)
+    seconds, peak = statistics.median(s.seconds for s in samples), max(s.peak for s in samples)
+    return Sample(seconds, peak, None, middle.notes, middle.busy)
 
 
 def read_rows(file: Path) -> pa.Table:
