@@ -4,11 +4,24 @@ import (
 	"context"
 	"slices"
 
+	"deltafs/delta/ahead"
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
 	"deltafs/delta/spill"
 )
+
+// shareBytes is the least Parquet worth a goroutine of its own.
+const shareBytes = 256 << 10
+
+// shareLeaves deals a row group's leaves out, one hand for each core that its size can occupy.
+func shareLeaves(leaves []int, size int64) [][]int {
+	shares := make([][]int, max(1, min(ahead.Cores(), len(leaves), int(size/shareBytes))))
+	for i, leaf := range leaves {
+		shares[i%len(shares)] = append(shares[i%len(shares)], leaf)
+	}
+	return shares
+}
 
 // decodeMemory bounds the pages and dictionaries that are held to read a row group.
 const decodeMemory = 48 << 20
@@ -42,14 +55,19 @@ func readGroup(ctx context.Context, binding *pq.Binding, s *schema.Schema, g int
 	return func(yield func(*column.Batch, error) bool) {
 		file := spill.New("")
 		defer file.Close()
-		parked, last := make([]parkedBand, len(bands)-1), bands[len(bands)-1]
-		for i := range parked {
-			if err := parked[i].park(file, s, bands[i], binding.ReadShare(ctx, g, bands[i])); err != nil {
+		var parked []parkedBand
+		for _, band := range bands[:len(bands)-1] {
+			shares, first := shareLeaves(band, binding.File.GroupSize(g)), len(parked)
+			parked = append(parked, make([]parkedBand, len(shares))...)
+			err := ahead.Each(ctx, len(shares), len(shares), func(ctx context.Context, i int) error {
+				return parked[first+i].park(file, s, shares[i], binding.ReadShare(ctx, g, shares[i]))
+			})
+			if err != nil {
 				yield(nil, err)
 				return
 			}
 		}
-		for rest, err := range binding.ReadShare(ctx, g, last) {
+		for rest, err := range binding.ReadShare(ctx, g, bands[len(bands)-1]) {
 			for err == nil && rest.Rows > 0 {
 				var whole *column.Batch
 				if whole, rest, err = join(rest, parked); err == nil && !yield(whole, nil) {

@@ -157,18 +157,6 @@ func boundsMayHideNaN(binding *pq.Binding, leaf int) bool {
 	return false
 }
 
-// shareBytes is the least Parquet worth a goroutine of its own.
-const shareBytes = 256 << 10
-
-// shareLeaves deals a row group's leaves out, one hand for each core that its size can occupy.
-func shareLeaves(leaves []int, size int64) [][]int {
-	shares := make([][]int, max(1, min(ahead.Cores(), len(leaves), int(size/shareBytes))))
-	for i, leaf := range leaves {
-		shares[i%len(shares)] = append(shares[i%len(shares)], leaf)
-	}
-	return shares
-}
-
 // inspectAll starts a task for each share of each row group, as cores come free.
 func (v *verbatim) inspectAll(ctx context.Context, group *errgroup.Group, binding *pq.Binding) {
 	leaves := v.src.read.Leaves
