@@ -31,7 +31,7 @@ func main() {
 	if isMountHelper(os.Args[0]) {
 		os.Exit(runMountHelper(ctx, os.Args[1:]))
 	}
-	os.Exit(profiled(func() int { return execute(ctx, os.Args[1:], os.Stdout, os.Stderr) }))
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
 func newRoot() *cobra.Command {
