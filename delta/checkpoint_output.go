@@ -80,11 +80,11 @@ func (f *actionFile) send(b *actionBuilder) error {
 
 // putBatch adds rows, which must not change until the next call returns.
 func (f *actionFile) putBatch(b *column.Batch) error {
-	if err := f.wait(); err != nil {
+	if err := <-f.encoding; err != nil {
+		f.encoding <- err
 		return err
 	}
 	f.rows += int64(b.Rows)
-	<-f.encoding
 	go func() { f.encoding <- f.write(b) }()
 	return nil
 }

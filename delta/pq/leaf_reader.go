@@ -78,7 +78,7 @@ func (l *leafReader) denseValues() (err error) {
 	if c.coded && !l.converted {
 		l.converted = true
 		if values, err := (&converter{conversion: &l.conversion}).apply(*c.dictionary); err == nil {
-			values.Distinct = l.conversion.oneToOne()
+			values.Distinct = l.oneToOne()
 			l.dictionary = &values
 		}
 	}
@@ -90,11 +90,10 @@ func (l *leafReader) denseValues() (err error) {
 		return err
 	}
 	// Room to spread into, which the chunk then keeps for later batches.
-	storage, slack := rawStorage(c.node.element), 0
+	storage := rawStorage(c.node.element)
 	if c.present < len(c.def) {
-		slack = len(c.def)
+		reserve(&c.values, storage, len(c.def))
 	}
-	reserve(&c.values, storage, slack)
 	l.values, err = l.converter.apply(only(&c.values, storage))
 	return err
 }

@@ -18,11 +18,11 @@ type assembler struct {
 }
 
 // setLeads spells, for every field below n, what comes before its value.
-func (n *node) setLeads(quoted bool) {
+func (a *assembler) setLeads(n *node) {
 	separator := byte('{')
 	for _, child := range n.children {
-		child.lead = slices.Grow((&assembler{quoted: quoted}).escape(append([]byte{separator}, child.key...), 0), stride)
-		child.setLeads(quoted)
+		child.lead = slices.Grow(a.escape(append([]byte{separator}, child.key...), 0), stride)
+		a.setLeads(child)
 		separator = ','
 	}
 }

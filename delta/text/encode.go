@@ -35,7 +35,7 @@ type rowLayout struct {
 // NewEncoder returns an encoder for batches of a schema.
 func NewEncoder(s *schema.Schema, format Format) *Encoder {
 	l := &rowLayout{format: format, schema: s, root: newTree(s), marker: -1}
-	l.root.setLeads(format <= TSV)
+	(&assembler{quoted: format <= TSV}).setLeads(l.root)
 	columns := l.root.children
 	l.after = make([][]byte, len(columns))
 	for i := range columns {
