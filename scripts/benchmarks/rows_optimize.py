@@ -41,7 +41,7 @@ def files_of(bench: Bench, files: int, rows: int) -> Path:
 def _scan_seconds(files: list[str]) -> float:
     with peers.duck() as duck:
         seconds = []
-        for _ in range(2):
+        for _ in range(3):
             start = time.perf_counter()
             duck.execute("SELECT sum(hash(COLUMNS(*))) FROM read_parquet(?)", [files]).fetchall()
             seconds.append(time.perf_counter() - start)

@@ -72,6 +72,10 @@ class Bench:
             path.parent.mkdir(parents=True, exist_ok=True)
             make(path)
             finished.touch()
+        else:  # Or the side that runs first would have to read it from disk.
+            subprocess.run(
+                ["find", path, "-type", "f", "-exec", "cat", "{}", "+"], stdout=subprocess.DEVNULL, check=True
+            )
         return path
 
     def write_parquet(self, rows: pa.Table, path: Path) -> None:
