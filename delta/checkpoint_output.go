@@ -67,24 +67,29 @@ func (f *actionFile) putAction(name string, action any) error {
 }
 
 func (f *actionFile) send(b *actionBuilder) error {
-	if err := <-f.encoding; err != nil || b.filling.rows == 0 {
-		f.encoding <- err
+	if b.filling.rows == 0 {
+		return nil
+	}
+	if err := f.encode(b.filling.batch()); err != nil {
 		return err
 	}
-	full := b.filling
-	b.filling, b.spare = b.spare, full
+	b.filling, b.spare = b.spare, b.filling
 	b.filling.reset()
-	go func() { f.encoding <- f.write(full.batch()) }()
 	return nil
 }
 
 // putBatch adds rows, which must not change until the next call returns.
 func (f *actionFile) putBatch(b *column.Batch) error {
+	f.rows += int64(b.Rows)
+	return f.encode(b)
+}
+
+// encode waits for the batch in flight, and then starts on b.
+func (f *actionFile) encode(b *column.Batch) error {
 	if err := <-f.encoding; err != nil {
 		f.encoding <- err
 		return err
 	}
-	f.rows += int64(b.Rows)
 	go func() { f.encoding <- f.write(b) }()
 	return nil
 }

@@ -127,9 +127,7 @@ func (l *leafBuilder) growDef(v *Vector, n int) []uint8 {
 	}
 	var added []uint8
 	l.def, added = extend(l.def, l.n-len(l.def))
-	for i := range added[:len(added)-n] {
-		added[i] = l.leaf.MaxDef
-	}
+	Fill(added[:len(added)-n], l.leaf.MaxDef)
 	if n == 0 {
 		return nil
 	}
