@@ -92,6 +92,11 @@ def seaweedfs(home: Path) -> Iterator[Store]:
     command += [f"-{server}={port}" for server, port in zip(servers, ports, strict=True)]
     store = _s3(f"http://127.0.0.1:{ports[0]}")
     with _server(command, home, store.env, store, ports[0]):
+        # The first write makes it grow volumes, and later ones wait some 20 s for that. A client
+        # would time out and try again, and its first attempt could land after a test's delete.
+        for n in range(3):
+            store.rclone("copyto", __file__, f"{store.remote}/warm-up/{n}")
+        store.rclone("purge", f"{store.remote}/warm-up")
         yield store
 
 
