@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -85,21 +86,40 @@ func (n *statsTree) visit(d *jx.Decoder, use func(*jx.Decoder, *schema.Leaf) err
 
 // Stats returns a file's statistics. Those that are absent or damaged are unknown.
 func (s *Snapshot) Stats(ctx context.Context, f File) (FileStats, error) {
-	return s.statsOf(ctx, f, (*block).text, true)
-}
-
-// Counts is Stats without the bounds of stored columns, which cost most of the time.
-// It suits a caller that takes files in any order.
-func (s *Snapshot) Counts(ctx context.Context, f File) (FileStats, error) {
-	return s.statsOf(ctx, f, (*block).fetch, false)
-}
-
-func (s *Snapshot) statsOf(ctx context.Context, f File, read func(b *block, start, end int) string, bounds bool) (FileStats, error) {
 	d, err := s.detail(ctx, f)
 	if err != nil {
 		return FileStats{}, err
 	}
-	stats := s.parseStats(read(d.in, d.start, d.end), f.DV != nil, bounds)
+	return s.statsOf(f, d.stats(), true), nil
+}
+
+// ShowsValues reports whether statistics show a value in each of these leaves of
+// Schema, void ones aside. It suits a caller that takes files in any order.
+func (s *Snapshot) ShowsValues(ctx context.Context, f File, leaves []int) (bool, error) {
+	d, err := s.detail(ctx, f)
+	if err != nil {
+		return false, err
+	}
+	text := d.in.fetch(d.start, d.end)
+	// A wide table has far fewer counts than columns, which shows without parsing.
+	counts := strings.Count(text[max(strings.Index(text, `"nullCount"`), 0):], ":") + len(f.Partition.Values)
+	for _, leaf := range leaves {
+		if s.Schema.Leaves[leaf].Type.Kind != schema.Void {
+			if counts--; counts < 0 {
+				return false, nil
+			}
+		}
+	}
+	stats := s.statsOf(f, text, false)
+	return !slices.ContainsFunc(leaves, func(leaf int) bool {
+		nulls := stats.Leaves[leaf].Nulls
+		return (nulls < 0 || nulls >= stats.Rows) && s.Schema.Leaves[leaf].Type.Kind != schema.Void
+	}), nil
+}
+
+// statsOf leaves out the bounds of stored columns, which cost most of the time, unless asked.
+func (s *Snapshot) statsOf(f File, text string, bounds bool) FileStats {
+	stats := s.parseStats(text, f.DV != nil, bounds)
 	for i, value := range f.Partition.Values {
 		exact := column.Stats{Min: value, Max: value}
 		if kind := s.PartitionSchema.Fields[i].Type.Kind; value.Null {
@@ -110,7 +130,7 @@ func (s *Snapshot) statsOf(ctx context.Context, f File, read func(b *block, star
 		leaf, _ := s.Schema.LeafRange(s.Schema.Index(s.PartitionColumns[i]))
 		stats.Leaves[leaf] = exact
 	}
-	return stats, nil
+	return stats
 }
 
 // Rows returns FileStats.Rows without parsing the rest.

@@ -37,12 +37,12 @@ func (f *File) sweepable() bool {
 }
 
 // awaited notes that a caller waits for f's footer. From the second on, it
-// prepares the files after f: in a local table, those that are wanted.
-func (f *File) awaited(ctx context.Context, wanted func(*File) bool) {
+// prepares the files after f: in a local table, by prepare.
+func (f *File) awaited(ctx context.Context, prepare func(*File, context.Context)) {
 	switch waits := f.tree.lookout.waits.Add(1); {
 	case waits == 1:
 	case f.sweepable():
-		f.sweep(ctx, int(min(waits*sweptPerWait, maxSwept)), wanted)
+		f.sweep(ctx, int(min(waits*sweptPerWait, maxSwept)), prepare)
 	default:
 		f.lookAhead(ctx)
 	}
@@ -53,8 +53,18 @@ func (f *File) unsized() bool {
 	return !known
 }
 
-// prepare leaves a failure for whoever asks for the file.
-func (f *File) prepare(ctx context.Context) { _, _ = f.derive(ctx) }
+// measureAhead and checkAhead leave a failure for whoever asks for the file.
+func (f *File) measureAhead(ctx context.Context) {
+	if f.unsized() {
+		_, _ = f.measure(ctx)
+	}
+}
+
+func (f *File) checkAhead(ctx context.Context) {
+	if f.unchecked() {
+		_, _ = f.derive(ctx)
+	}
+}
 
 func aheadContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), aheadTimeout)
@@ -62,7 +72,7 @@ func aheadContext(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // sweep starts a worker for each core on the n files after f. It runs far ahead,
 // because a size that is known when its name is listed costs no further request.
-func (f *File) sweep(ctx context.Context, n int, wanted func(*File) bool) {
+func (f *File) sweep(ctx context.Context, n int, prepare func(*File, context.Context)) {
 	l := &f.tree.lookout
 	if l.sweeping.Swap(true) {
 		return
@@ -77,8 +87,8 @@ func (f *File) sweep(ctx context.Context, n int, wanted func(*File) bool) {
 		for range ahead.Cores() {
 			workers.Go(func() {
 				for i := taken.Add(1) - 1; i < int64(len(files)) && time.Since(began) < sweepFor; i = taken.Add(1) - 1 {
-					if next := files[i]; next.sweepable() && wanted(next) {
-						next.prepare(ctx)
+					if next := files[i]; next.sweepable() {
+						prepare(next, ctx)
 					}
 				}
 			})
@@ -109,7 +119,7 @@ func (f *File) lookAhead(ctx context.Context) {
 			defer l.running.Add(-1)
 			ctx, cancel := aheadContext(ctx)
 			defer cancel()
-			next.prepare(ctx)
+			next.measureAhead(ctx)
 		}()
 	}
 }

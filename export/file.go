@@ -69,7 +69,7 @@ func (f *File) Open(ctx context.Context) (Content, error) {
 	f.keepAhead(ctx)
 	f.tree.tour.visit(ctx, f)
 	if f.sweepable() && f.unchecked() {
-		f.awaited(ctx, (*File).unchecked)
+		f.awaited(ctx, (*File).checkAhead)
 	}
 	p, err := f.derive(ctx)
 	if err != nil {
@@ -126,6 +126,9 @@ func (f *File) correct(ctx context.Context, r *view.Reader) (*plan, error) {
 		return nil, t.view.Explain(*f.stored, err)
 	}
 	if whole {
+		if f.knows(someColumnUnseen) {
+			t.frames.learn(ctx, r)
+		}
 		return f.asStored(), nil
 	}
 	p := &plan{files: []view.File{*f.stored}}

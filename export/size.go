@@ -9,7 +9,6 @@ import (
 
 	"deltafs/delta"
 	"deltafs/delta/fault"
-	"deltafs/delta/schema"
 )
 
 // distrusted holds the ids of tables whose statistics have hidden a correction.
@@ -66,11 +65,21 @@ func (f *File) Size(ctx context.Context) (int64, error) {
 	if ok || err != nil {
 		return size, err
 	}
-	f.awaited(ctx, (*File).unsized)
-	p, err := f.derive(ctx)
+	f.awaited(ctx, (*File).measureAhead)
+	size, err = f.measure(ctx)
 	if errors.Is(err, fault.Vacuumed) || errors.Is(err, fault.Denied) {
 		return f.stored.Size, nil
 	}
+	return size, err
+}
+
+// measure takes the size from the footer.
+func (f *File) measure(ctx context.Context) (int64, error) {
+	if f.framedLikeTrue(ctx) {
+		f.learnSize(ctx, f.stored.Size)
+		return f.stored.Size, nil
+	}
+	p, err := f.derive(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -130,22 +139,18 @@ func (f *File) hasEveryColumn(ctx context.Context) (bool, error) {
 		return f.knows(everyColumn), nil
 	}
 	t := f.tree
-	stats, err := t.view.Snapshot.Counts(ctx, f.stored.File)
-	if errors.Is(err, fault.Corrupt) {
+	shown, err := t.view.Snapshot.ShowsValues(ctx, f.stored.File, t.index().leaves)
+	switch {
+	case errors.Is(err, fault.Corrupt):
 		return false, nil // The footer can still tell.
-	}
-	if err != nil {
+	case err != nil:
 		return false, err
+	case shown:
+		f.learn(everyColumn)
+	default:
+		f.learn(someColumnUnseen)
 	}
-	for _, leaf := range t.index().leaves {
-		nulls := stats.Leaves[leaf].Nulls
-		if (nulls < 0 || nulls >= stats.Rows) && t.view.Schema.Leaves[leaf].Type.Kind != schema.Void {
-			f.learn(someColumnUnseen)
-			return false, nil
-		}
-	}
-	f.learn(everyColumn)
-	return true, nil
+	return shown, nil
 }
 
 func (f *File) sizeKey() string { return "size/" + f.ID() }

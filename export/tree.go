@@ -34,6 +34,7 @@ type Tree struct {
 	sizer    sizer
 	lookout  lookout
 	splicers splicers
+	frames   frames
 	tour     tour
 }
 

@@ -233,6 +233,23 @@ func TestSizesComeFromTheLogOrAreRemembered(t *testing.T) {
 	expectOpens("the same after a restart", 0)
 }
 
+func TestSizesWithoutStatistics(t *testing.T) {
+	table := deltatest.New(t, "a INT, b STRING")
+	var s *delta.Snapshot
+	for i := range 24 {
+		ddl := []string{"a INT, b STRING", "a INT, b STRING", "a INT, c STRING", "a INT, B STRING"}[i%4]
+		rows := slices.Repeat([][]any{{i, strings.Repeat("x", i)}}, 1+i*i)
+		s = addFile(table, table.File(columntest.Schema(t, ddl), pq.Options{RowGroupRows: 100}, rows...))
+	}
+	_, files := walk(s, nil)
+	_, others := walk(s, nil)
+	for i, f := range files {
+		if size, data := ok(f.Size(t.Context())), contentBytes(t, ok(others[i].Open(t.Context()))); size != int64(len(data)) {
+			t.Errorf("file %d has the size %d, and %d bytes", i, size, len(data))
+		}
+	}
+}
+
 func TestCorrectionsThatTheLogHides(t *testing.T) {
 	withStats := func(ddl string, row ...any) *delta.Snapshot {
 		table := deltatest.New(t, "a INT, b STRING")

@@ -68,23 +68,23 @@ func decodeDeltas(data []byte, limit int) (values []int64, rest []byte, err erro
 			if len(mini) == 0 {
 				break
 			}
-			if width > 64 || len(r.data)*8 < len(mini)*int(width) {
+			if width > 64 || len(r.rest())*8 < len(mini)*int(width) {
 				return nil, nil, errDeltas
 			}
 			if width > 0 {
-				bitpack.Unpack(mini, r.data, uint(width))
+				bitpack.Unpack(mini, r.rest(), uint(width))
 			}
 			for i, delta := range mini {
 				last += least + delta
 				mini[i] = last
 			}
-			left, r.data = left[len(mini):], r.data[min(perMini*int(width)/8, len(r.data)):]
+			left, r.at = left[len(mini):], min(r.at+perMini*int(width)/8, len(r.data))
 		}
 		if r.failed {
 			return nil, nil, errDeltas
 		}
 	}
-	return values, r.data, nil
+	return values, r.rest(), nil
 }
 
 // joinByteArrays reads lengths and then suffixes, each of which follows a prefix

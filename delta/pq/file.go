@@ -92,9 +92,8 @@ type File struct {
 	// FooterOffset is where the footer starts. It is 0 for a File from WithMeta.
 	FooterOffset int64
 
+	tree
 	src      Source
-	root     *node
-	leaves   []*node
 	calendar calendar
 	seek     sync.Mutex // held while a copy moves a local source's file position
 }
@@ -157,11 +156,11 @@ var errEncrypted = fault.New(fault.Unsupported, "the Parquet file is encrypted")
 // WithMeta opens a file whose footer, from ParseFooter or another File's Meta,
 // is already at hand. It does no I/O.
 func WithMeta(src Source, meta *format.FileMetaData) (*File, error) {
-	root, leaves, err := parseTree(meta.Schema)
+	tree, err := treeOf(meta.Schema)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Meta: meta, src: src, root: root, leaves: leaves, calendar: calendarOf(meta)}
+	f := &File{Meta: meta, src: src, tree: tree, calendar: calendarOf(meta)}
 	var rows int64
 	for g := range meta.RowGroups {
 		if err := f.checkGroup(g); err != nil {

@@ -38,6 +38,18 @@ func ParseFooter(footer []byte) (meta *format.FileMetaData, err error) {
 type footerParser struct {
 	thriftReader
 	refused error
+	// The short lists of many chunks are carved from these.
+	encodings []format.Encoding
+	names     []string
+	pageStats []format.PageEncodingStats
+}
+
+// carve returns n zero elements of slab, which it renews when that runs out.
+func carve[T any](slab *[]T, n int) []T {
+	if len(*slab)+n > cap(*slab) {
+		*slab = make([]T, 0, max(n, 16, min(2*cap(*slab), 1024)))
+	}
+	return slices.Clip(extend(slab, n))
 }
 
 func (p *footerParser) refuse(err error) {
@@ -92,9 +104,9 @@ func (p *footerParser) keyValue(kv *format.KeyValue) {
 	for id := range p.fields() {
 		switch id {
 		case 1:
-			kv.Key = string(p.bytes())
+			kv.Key = p.string()
 		case 2:
-			kv.Value = string(p.bytes())
+			kv.Value = p.string()
 		}
 	}
 }
@@ -140,14 +152,14 @@ func (p *footerParser) chunkMeta(m *format.ColumnMetaData) {
 		case 1:
 			m.Type = format.Type(p.int32())
 		case 2:
-			m.Encoding = make([]format.Encoding, p.list(1))
+			m.Encoding = carve(&p.encodings, p.list(1))
 			for i := range m.Encoding {
 				m.Encoding[i] = format.Encoding(p.int32())
 			}
 		case 3:
-			m.PathInSchema = make([]string, p.list(1))
+			m.PathInSchema = carve(&p.names, p.list(1))
 			for i := range m.PathInSchema {
-				m.PathInSchema[i] = string(p.bytes())
+				m.PathInSchema[i] = p.string()
 			}
 		case 4:
 			m.Codec = format.CompressionCodec(p.int32())
@@ -164,7 +176,7 @@ func (p *footerParser) chunkMeta(m *format.ColumnMetaData) {
 		case 12:
 			p.statistics(&m.Statistics)
 		case 13:
-			m.EncodingStats = make([]format.PageEncodingStats, p.list(minGroupSize))
+			m.EncodingStats = carve(&p.pageStats, p.list(minGroupSize))
 			for i := range m.EncodingStats {
 				p.encodingStats(&m.EncodingStats[i])
 			}

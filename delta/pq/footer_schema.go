@@ -2,6 +2,7 @@ package pq
 
 import (
 	"bytes"
+	"sync"
 	"sync/atomic"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -13,7 +14,7 @@ import (
 // A table's files mostly have the same schema, and coding it is the dearest part
 // of a small footer. So the last few that were read are kept.
 var recentSchemas struct {
-	slots [4]atomic.Pointer[codedSchema]
+	slots [4]atomic.Pointer[recentSchema]
 	next  atomic.Uint32
 }
 
@@ -25,10 +26,15 @@ type codedSchema struct {
 	elements []format.SchemaElement
 }
 
+type recentSchema struct {
+	codedSchema
+	tree func() (tree, error)
+}
+
 // schema reads the list of elements, which other footers may share.
 func (p *footerParser) schema() []format.SchemaElement {
 	p.expect(thrift.LIST, thrift.SET)
-	start := p.data
+	start := p.rest()
 	for i := range recentSchemas.slots {
 		if known := recentSchemas.slots[i].Load(); known != nil && bytes.HasPrefix(start, known.thrift) {
 			p.take(uint64(len(known.thrift)))
@@ -44,11 +50,23 @@ func (p *footerParser) schema() []format.SchemaElement {
 	for i := range elements {
 		p.unmarshal(&elements[i])
 	}
-	if size := len(start) - len(p.data); !p.failed && size <= maxRecentSchema {
+	if size := len(start) - len(p.rest()); !p.failed && size <= maxRecentSchema {
 		slot := recentSchemas.next.Add(1) % uint32(len(recentSchemas.slots))
-		recentSchemas.slots[slot].Store(&codedSchema{bytes.Clone(start[:size]), elements})
+		parsed := sync.OnceValues(func() (tree, error) { return parseTree(elements) })
+		recentSchemas.slots[slot].Store(&recentSchema{codedSchema{bytes.Clone(start[:size]), elements}, parsed})
 	}
 	return elements
+}
+
+// treeOf is parseTree, done once for a schema that footers share.
+func treeOf(elements []format.SchemaElement) (tree, error) {
+	for i := range recentSchemas.slots {
+		known := recentSchemas.slots[i].Load()
+		if known != nil && len(known.elements) == len(elements) && len(elements) > 0 && &known.elements[0] == &elements[0] {
+			return known.tree()
+		}
+	}
+	return parseTree(elements)
 }
 
 // SchemaID is equal for two files only if they store the same schema. It usually

@@ -22,11 +22,11 @@ type Layout struct {
 // Layouts returns the layout of each leaf of s under elements, which must hold
 // s's types by s's names. A Void that elements leave out gets nil.
 func Layouts(elements []format.SchemaElement, s *schema.Schema) ([]*Layout, error) {
-	root, leaves, err := parseTree(elements)
+	tree, err := parseTree(elements)
 	if err != nil {
 		return nil, err
 	}
-	b, err := (&File{root: root, leaves: leaves}).Bind(s, BindOptions{})
+	b, err := (&File{tree: tree}).Bind(s, BindOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func Layouts(elements []format.SchemaElement, s *schema.Schema) ([]*Layout, erro
 		p := &b.leaves[i]
 		n, levels := p.stored, p.toCanonical
 		if p.leaf.Type.Kind == schema.Void {
-			if n = p.storedVoid(root); n == nil {
+			if n = p.storedVoid(tree.root); n == nil {
 				continue
 			}
 			levels = levelMap(p.leaf, append(slices.Clone(p.nodes), n), n.def)

@@ -151,7 +151,7 @@ func (p *pageReader) header(ctx context.Context, h *pageHeader) error {
 		r := thriftReader{data: p.window, kind: thrift.STRUCT}
 		h.parse(&r)
 		if !r.failed {
-			p.window = p.window[len(p.window)-len(r.data):]
+			p.window = r.rest()
 			break
 		}
 		if p.next == p.end || len(p.window) > maxPageHeader {

@@ -3,6 +3,7 @@ package pq
 import (
 	"encoding/binary"
 	"iter"
+	"unsafe"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 )
@@ -16,38 +17,44 @@ const maxThriftDepth = 32
 // thriftReader reads the compact protocol. After a failure every read gives zero.
 type thriftReader struct {
 	data   []byte
+	at     int
 	failed bool
 	kind   thrift.Type // of the field or list element about to be read
 	unread bool        // the current field's value hasn't been consumed
 	depth  int
 }
 
-func (r *thriftReader) fail() { r.failed, r.data = true, nil }
+func (r *thriftReader) fail() { r.failed, r.at = true, len(r.data) }
 
 func (r *thriftReader) take(n uint64) []byte {
-	if n > uint64(len(r.data)) {
+	rest := r.rest()
+	if n > uint64(len(rest)) {
 		r.fail()
 		return nil
 	}
-	b := r.data[:n:n]
-	r.data = r.data[n:]
-	return b
+	r.at += int(n)
+	return rest[:n:n]
 }
 
+// The reader moves by position: a change to a slice would be a pointer for the collector to note.
+func (r *thriftReader) rest() []byte { return r.data[r.at:] }
+
 func (r *thriftReader) byte() byte {
-	if b := r.take(1); b != nil {
-		return b[0]
+	if r.at >= len(r.data) {
+		r.fail()
+		return 0
 	}
-	return 0
+	r.at++
+	return r.data[r.at-1]
 }
 
 func (r *thriftReader) uvarint() uint64 {
-	v, n := binary.Uvarint(r.data)
+	v, n := binary.Uvarint(r.rest())
 	if n <= 0 {
 		r.fail()
 		return 0
 	}
-	r.data = r.data[n:]
+	r.at += n
 	return v
 }
 
@@ -79,6 +86,12 @@ func (r *thriftReader) bool() bool {
 func (r *thriftReader) bytes() []byte {
 	r.expect(thrift.BINARY, thrift.BINARY)
 	return r.take(r.uvarint())
+}
+
+// string shares the reader's memory, which must never change.
+func (r *thriftReader) string() string {
+	b := r.bytes()
+	return unsafe.String(unsafe.SliceData(b), len(b))
 }
 
 // fields yields the id of each field of a struct, skipping those left unread.
@@ -119,7 +132,7 @@ func (r *thriftReader) list(minSize int) int {
 	if n == 0xf {
 		n = r.uvarint()
 	}
-	if n > uint64(len(r.data)/minSize) {
+	if n > uint64(len(r.rest())/minSize) {
 		r.fail()
 		return 0
 	}
@@ -163,10 +176,10 @@ func (r *thriftReader) skip() {
 // unmarshal reads a struct that holds no lists through the library.
 func (r *thriftReader) unmarshal(v any) {
 	r.expect(thrift.STRUCT, thrift.STRUCT)
-	start := r.data
+	start := r.at
 	r.skip()
 	r.kind = thrift.STRUCT
-	if r.failed || thrift.Unmarshal(new(thrift.CompactProtocol), start[:len(start)-len(r.data)], v) != nil {
+	if r.failed || thrift.Unmarshal(new(thrift.CompactProtocol), r.data[start:r.at], v) != nil {
 		r.fail()
 	}
 }

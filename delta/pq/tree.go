@@ -46,19 +46,25 @@ type treeParser struct {
 
 var errSchema = fault.New(fault.Corrupt, "the Parquet schema is damaged")
 
-func parseTree(elements []format.SchemaElement) (root *node, leaves []*node, err error) {
+// tree is a stored schema. It never changes, so files can share one.
+type tree struct {
+	root   *node
+	leaves []*node
+}
+
+func parseTree(elements []format.SchemaElement) (tree, error) {
 	if len(elements) == 0 {
-		return nil, nil, errSchema
+		return tree{}, errSchema
 	}
 	p := treeParser{rest: elements[1:]}
-	root = &node{element: &elements[0], kind: schema.Struct}
+	root := &node{element: &elements[0], kind: schema.Struct}
 	if err := p.children(root); err != nil {
-		return nil, nil, err
+		return tree{}, err
 	}
 	if len(p.rest) > 0 {
-		return nil, nil, errSchema
+		return tree{}, errSchema
 	}
-	return root, p.leaves, nil
+	return tree{root, p.leaves}, nil
 }
 
 func (p *treeParser) children(parent *node) error {

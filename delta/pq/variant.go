@@ -294,7 +294,7 @@ func splitObject(object []byte) (members []member, data []byte, err error) {
 	}
 	header := r.byte()
 	count := number(1 + 3*(header>>6&1))
-	if variant.BasicType(header&3) != variant.BasicObject || count > len(r.data) {
+	if variant.BasicType(header&3) != variant.BasicObject || count > len(r.rest()) {
 		return nil, nil, errVariant
 	}
 	members = make([]member, count)

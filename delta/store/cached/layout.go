@@ -57,7 +57,7 @@ func readLayout(ctx context.Context, source pq.Source) (l layout, err error) {
 		first := len(chunks)
 		for i := range group.Columns {
 			if i == len(names) {
-				names = append(names, strings.Join(group.Columns[i].MetaData.PathInSchema, "."))
+				names = append(names, strings.Clone(strings.Join(group.Columns[i].MetaData.PathInSchema, "."))) // not to hold the footer
 			}
 			off, length := file.Chunk(g, i)
 			chunks = append(chunks, chunk{off, off + length, names[i], first})
