@@ -12,6 +12,7 @@ import (
 	"github.com/go-faster/jx"
 	"github.com/parquet-go/parquet-go/format"
 
+	"deltafs/delta/column"
 	"deltafs/delta/fault"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
@@ -127,7 +128,11 @@ func (p *parquetPart) stored(group int, fields ...leafRange) []leafRange {
 // visit may end the reading with errEnough.
 func (p *parquetPart) eachRow(ctx context.Context, group int, r *rowReader, fields []leafRange, visit func(row int) error) (err error) {
 	defer fault.Recover(&err, "a row group")
-	for batch, err := range p.ReadLeaves(ctx, group, leafList(fields...)) {
+	batches := p.ReadLeaves(ctx, group, leafList(fields...))
+	if p.File.GroupRows(group) > 2*checkpointGroupRows { // some writers make only one group, which leaves cores idle
+		batches = column.Ahead(ctx, batches)
+	}
+	for batch, err := range batches {
 		if err != nil {
 			return err
 		}

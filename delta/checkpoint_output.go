@@ -1,7 +1,6 @@
 package delta
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 
@@ -10,13 +9,14 @@ import (
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
+	"deltafs/delta/store"
 )
 
-// An actionFile is a Parquet file of actions being made in memory. One batch is
+// An actionFile is a Parquet file of actions on its way to the store. One batch is
 // encoded while the next is gathered.
 type actionFile struct {
 	schema   *schema.Schema
-	data     *bytes.Buffer
+	out      store.Writer
 	writer   *pq.Writer
 	rows     int64
 	builders []*actionBuilder
@@ -28,11 +28,9 @@ type actionBuilder struct {
 	filling, spare *rowBuilder
 }
 
-// newActionFile reserves room for about so many rows, which takes no memory until it is filled.
-func newActionFile(s *schema.Schema, rows int) *actionFile {
-	const bytesPerRow = 200
-	f := &actionFile{schema: s, data: bytes.NewBuffer(make([]byte, 0, rows*bytesPerRow)), encoding: make(chan error, 1)}
-	f.writer = pq.NewWriter(f.data, s, pq.Options{RowGroupRows: checkpointGroupRows})
+func newActionFile(s *schema.Schema, out store.Writer) *actionFile {
+	f := &actionFile{schema: s, out: out, encoding: make(chan error, 1)}
+	f.writer = pq.NewWriter(out, s, pq.Options{RowGroupRows: checkpointGroupRows})
 	f.encoding <- nil
 	return f
 }
@@ -129,10 +127,17 @@ func (f *actionFile) copyGroup(ctx context.Context, from *pq.Binding, group int)
 	return f.writer.CopyGroup(ctx, from, group)
 }
 
-func (f *actionFile) close() ([]byte, error) {
+// close returns the file's size. It is then ready for out.Commit.
+func (f *actionFile) close() (int64, error) {
 	if err := f.flush(); err != nil {
-		return nil, err
+		return 0, err
 	}
-	_, err := f.writer.Close()
-	return f.data.Bytes(), err
+	summary, err := f.writer.Close()
+	return summary.Size, err
+}
+
+// abort discards the file, unless it was committed.
+func (f *actionFile) abort() {
+	_ = f.wait() // only so that nothing more is written
+	f.out.Abort()
 }

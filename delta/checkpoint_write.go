@@ -56,30 +56,51 @@ func (t *Table) WriteCheckpoint(ctx context.Context, s *Snapshot) (Checkpoint, e
 	if s.Version < s.Config.ProtectedCheckpoint {
 		return Checkpoint{}, fault.New(fault.Unsupported, "%s: the table protects its history below version %d from new checkpoints", s, s.Config.ProtectedCheckpoint)
 	}
-	var w *checkpointWriter
+	result, err := s.writeCheckpoint(ctx, false)
+	if errors.Is(err, errDamagedInPlace) {
+		result, err = s.writeCheckpoint(ctx, true)
+	}
+	if err != nil {
+		return Checkpoint{}, fmt.Errorf("write a checkpoint: %w", err)
+	}
+	return result, t.pointAt(ctx, result)
+}
+
+var errDamagedInPlace = errors.New("a damaged checkpoint has the name")
+
+func (s *Snapshot) writeCheckpoint(ctx context.Context, replace bool) (Checkpoint, error) {
+	w := &checkpointWriter{}
+	defer func() { w.abort() }()
 	err := s.readState(ctx, func(read stateReader) error {
+		w.abort()
 		w = &checkpointWriter{Snapshot: s, ctx: ctx, now: time.Now()}
 		w.result = Checkpoint{Version: s.Version, Path: versionPrefix(s.Version) + classicSuffix, V2: s.Config.V2Checkpoints}
 		if found, err := w.findExisting(); found || err != nil {
 			return err
 		}
-		return w.write(read)
+		return w.write(read, replace)
 	})
 	if err == nil && !w.result.Existed {
 		err = w.publish()
 	}
-	if err != nil {
-		return Checkpoint{}, fmt.Errorf("write a checkpoint: %w", err)
-	}
-	return w.result, t.pointAt(ctx, w.result)
+	return w.result, err
 }
 
 type checkpointWriter struct {
 	*Snapshot
-	ctx    context.Context
-	now    time.Time
-	result Checkpoint
-	file   []byte
+	ctx           context.Context
+	now           time.Time
+	result        Checkpoint
+	main, sidecar *actionFile
+}
+
+// abort discards whatever is unfinished.
+func (w *checkpointWriter) abort() {
+	for _, f := range []*actionFile{w.main, w.sidecar} {
+		if f != nil {
+			f.abort()
+		}
+	}
 }
 
 // findExisting looks among the listed checkpoints of the version for one that can be read.
@@ -103,29 +124,33 @@ func (w *checkpointWriter) findExisting() (bool, error) {
 	return false, nil
 }
 
-func (w *checkpointWriter) write(read stateReader) error {
-	actions, rows := w.checkpointSchema(), 0
+func (w *checkpointWriter) write(read stateReader, replace bool) error {
+	actions := w.checkpointSchema()
 	if !w.result.V2 {
-		actions, rows = actions.Without([]string{"checkpointMetadata", "sidecar"}), w.NumFiles()
+		actions = actions.Without([]string{"checkpointMetadata", "sidecar"})
 	}
-	main := newActionFile(actions, rows)
-	err := w.writeTableActions(main)
+	out, err := w.Table.store.Stream(w.ctx, w.result.Path, replace)
+	if err != nil {
+		return err
+	}
+	w.main = newActionFile(actions, out)
+	err = w.writeTableActions(w.main)
 	if err == nil && w.result.V2 {
-		err = w.writeSidecars(read, main)
+		err = w.writeSidecars(read)
 	} else if err == nil {
-		err = w.writeFileActions(read, actions, func() (*actionFile, error) { return main, nil })
+		err = w.writeFileActions(read, actions, func() (*actionFile, error) { return w.main, nil })
 	}
 	if err == nil {
-		w.file, err = w.finish(main)
+		_, err = w.finish(w.main)
 	}
 	return err
 }
 
-func (w *checkpointWriter) finish(f *actionFile) ([]byte, error) {
-	data, err := f.close()
+func (w *checkpointWriter) finish(f *actionFile) (size int64, err error) {
+	size, err = f.close()
 	w.result.Actions += f.rows
-	w.result.Bytes += int64(len(data))
-	return data, err
+	w.result.Bytes += size
+	return size, err
 }
 
 func (w *checkpointWriter) writeTableActions(f *actionFile) error {
@@ -174,29 +199,41 @@ func (w *checkpointWriter) writeFileActions(read stateReader, actions *schema.Sc
 	return err
 }
 
-// writeSidecars stores the file actions, and names their files in main. Those of
-// a checkpoint that is never finished are left for vacuum.
-func (w *checkpointWriter) writeSidecars(read stateReader, main *actionFile) error {
-	actions := main.schema.Select([]int{main.schema.Index("add"), main.schema.Index("remove")})
-	rows := min(w.NumFiles(), sidecarRows)
-	current := newActionFile(actions, rows)
+// writeSidecars stores the file actions, and names their files in the main one.
+// Those of a checkpoint that is never finished are left for vacuum.
+func (w *checkpointWriter) writeSidecars(read stateReader) error {
+	all := w.main.schema
+	actions := all.Select([]int{all.Index("add"), all.Index("remove")})
+	var name string
+	start := func() error {
+		name = uuid.NewV4().String() + ".parquet"
+		out, err := w.Table.store.Stream(w.ctx, sidecarDir+"/"+store.Key(name), true)
+		if err == nil {
+			w.sidecar = newActionFile(actions, out)
+		}
+		return err
+	}
 	save := func() error {
-		data, err := w.finish(current)
+		size, err := w.finish(w.sidecar)
 		if err != nil {
 			return err
 		}
-		name := uuid.NewV4().String() + ".parquet"
-		if err := w.Table.store.Put(w.ctx, sidecarDir+"/"+store.Key(name), data); err != nil {
+		if err := w.sidecar.out.Commit(); err != nil {
 			return err
 		}
 		w.result.Sidecars++
-		return main.putAction("sidecar", sidecar{store.URI(name), int64(len(data)), w.now.UnixMilli()})
+		return w.main.putAction("sidecar", sidecar{store.URI(name), size, w.now.UnixMilli()})
+	}
+	if err := start(); err != nil {
+		return err
 	}
 	err := w.writeFileActions(read, actions, func() (_ *actionFile, err error) {
-		if current.rows >= sidecarRows {
-			err, current = save(), newActionFile(actions, rows)
+		if w.sidecar.rows >= sidecarRows {
+			if err = save(); err == nil {
+				err = start()
+			}
 		}
-		return current, err
+		return w.sidecar, err
 	})
 	if err != nil {
 		return err
@@ -212,7 +249,7 @@ func (w *checkpointWriter) publish() error {
 	} else if l.generation != w.generation {
 		return errRecreated(w.Snapshot)
 	}
-	err := t.store.PutIfAbsent(w.ctx, key, w.file)
+	err := w.main.out.Commit()
 	if errors.Is(err, fault.Exists) {
 		var there store.Object
 		if there, err = t.store.Stat(w.ctx, key); err != nil {
@@ -221,7 +258,7 @@ func (w *checkpointWriter) publish() error {
 		if _, err = t.readCheckpoint(w.ctx, &checkpoint{w.Version, []store.Object{there}}); err == nil {
 			w.result = Checkpoint{Version: w.Version, Path: key, Existed: true}
 		} else if errors.Is(err, fault.Corrupt) || errors.Is(err, fault.NotFound) {
-			err = t.store.Put(w.ctx, key, w.file)
+			err = errDamagedInPlace
 		}
 	}
 	if err != nil {

@@ -115,6 +115,9 @@ type buffers struct {
 
 // Take returns the given rows of b, valid until the next call. Dictionaries are shared.
 func (t *Taker) Take(b *Batch, rows []int32) *Batch {
+	if len(rows) == b.Rows && b.Rows > 0 && isIdentity(rows) {
+		return t.Copy(b)
+	}
 	if len(t.leaves) < len(b.Leaves) {
 		t.leaves = make([]buffers, len(b.Leaves))
 	}
@@ -126,6 +129,15 @@ func (t *Taker) Take(b *Batch, rows []int32) *Batch {
 		return nil
 	})
 	return taken
+}
+
+func isIdentity(rows []int32) bool {
+	for i, row := range rows {
+		if int(row) != i {
+			return false
+		}
+	}
+	return true
 }
 
 func (buf *buffers) take(v *Vector, entries []int32) *Vector {

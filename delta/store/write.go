@@ -24,11 +24,24 @@ type Writer interface {
 
 // Create starts an object of any size. The context governs it until Commit. It
 // is meant for fresh names: a crash during Commit may leave a local file partly
-// written, so files that others look for by name go through Put or PutIfAbsent.
+// written, so files that others look for by name go through Put, PutIfAbsent or Stream.
 func (s *Store) Create(ctx context.Context, key Key) (Writer, error) {
-	w := &objectWriter{ctx: ctx, store: s, key: key}
+	return s.create(ctx, key, publishFresh, OpCommit)
+}
+
+// Stream is Put for an object of any size, or PutIfAbsent unless replace is set.
+// The context governs it until Commit.
+func (s *Store) Stream(ctx context.Context, key Key, replace bool) (Writer, error) {
+	if replace {
+		return s.create(ctx, key, publishReplace, OpPut)
+	}
+	return s.create(ctx, key, publishIfAbsent, OpPutIfAbsent)
+}
+
+func (s *Store) create(ctx context.Context, key Key, how publishing, commit Op) (Writer, error) {
+	w := &objectWriter{ctx: ctx, store: s, key: key, commit: commit}
 	err := s.call(ctx, OpCreate, key, func() (err error) {
-		w.upload, w.cancel, err = s.startUpload(ctx, key)
+		w.upload, w.cancel, err = s.startUpload(ctx, key, how)
 		return err
 	})
 	if err != nil {
@@ -42,14 +55,14 @@ func (s *Store) Create(ctx context.Context, key Key) (Writer, error) {
 }
 
 // startUpload returns a writer that Close publishes, unless it was cancelled first.
-func (s *Store) startUpload(ctx context.Context, key Key) (io.WriteCloser, context.CancelFunc, error) {
+func (s *Store) startUpload(ctx context.Context, key Key, how publishing) (io.WriteCloser, context.CancelFunc, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var upload io.WriteCloser
 	var err error
 	if s.local != nil {
-		upload, err = s.local.create(ctx, string(key), publishFresh) // blob.Writer would hide ReadFrom
+		upload, err = s.local.create(ctx, string(key), how) // blob.Writer would hide ReadFrom
 	} else {
-		upload, err = s.bucket.NewWriter(ctx, s.prefix+string(key), &blob.WriterOptions{DisableContentTypeDetection: true})
+		upload, err = s.bucket.NewWriter(ctx, s.prefix+string(key), writerOptions(how == publishIfAbsent))
 	}
 	if err != nil {
 		cancel()
@@ -58,10 +71,15 @@ func (s *Store) startUpload(ctx context.Context, key Key) (io.WriteCloser, conte
 	return upload, cancel, nil
 }
 
+func writerOptions(ifAbsent bool) *blob.WriterOptions {
+	return &blob.WriterOptions{DisableContentTypeDetection: true, IfNotExist: ifAbsent}
+}
+
 type objectWriter struct {
 	ctx    context.Context
 	store  *Store
 	key    Key
+	commit Op
 	upload io.WriteCloser // nil once finished
 	cancel context.CancelFunc
 }
@@ -79,7 +97,7 @@ func (w *objectWriter) Commit() error {
 		return os.ErrClosed
 	}
 	defer w.Abort()
-	return w.store.call(w.ctx, OpCommit, w.key, func() error {
+	return w.store.call(w.ctx, w.commit, w.key, func() error {
 		defer w.cancel()
 		upload := w.upload
 		w.upload = nil
@@ -118,10 +136,7 @@ func (s *Store) PutIfAbsent(ctx context.Context, key Key, data []byte) error {
 }
 
 func (s *Store) put(ctx context.Context, key Key, data []byte, ifAbsent bool) error {
-	w, err := s.bucket.NewWriter(ctx, s.prefix+string(key), &blob.WriterOptions{
-		DisableContentTypeDetection: true,
-		IfNotExist:                  ifAbsent,
-	})
+	w, err := s.bucket.NewWriter(ctx, s.prefix+string(key), writerOptions(ifAbsent))
 	if err != nil {
 		return err
 	}

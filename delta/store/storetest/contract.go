@@ -23,7 +23,7 @@ import (
 func Contract(t *testing.T, root *store.Store) {
 	for name, test := range map[string]func(*testing.T, *store.Store){
 		"absent": testAbsent, "keys": testKeys, "listing": testListing, "pages": testPages,
-		"ranges": testRanges, "racing creates": testRacingCreates, "large": testLarge, "abort": testAbort,
+		"ranges": testRanges, "racing creates": testRacingCreates, "large": testLarge, "abort": testAbort, "streams": testStreams,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, root.Sub(store.Key(name))) })
 	}
@@ -228,6 +228,26 @@ func testLarge(t *testing.T, s *store.Store) {
 		w.Abort()
 		wantContent(t, s, key, data)
 	}
+}
+
+func testStreams(t *testing.T, s *store.Store) {
+	stream := func(data []byte, replace bool) error {
+		w, err := s.Stream(t.Context(), "file", replace)
+		must(t, err)
+		defer w.Abort()
+		for piece := range slices.Chunk(data, 1<<20) {
+			_, err = w.Write(piece)
+			must(t, err)
+		}
+		return w.Commit()
+	}
+	first, second := Noise(3, 100), Noise(4, 9<<20)
+	must(t, stream(first, false))
+	wantKind(t, "a second stream", stream(second, false), fault.Exists)
+	wantContent(t, s, "file", first)
+	must(t, stream(second, true))
+	wantContent(t, s, "file", second)
+	wantListing(t, s, "", recursive, "file")
 }
 
 func testAbort(t *testing.T, s *store.Store) {
