@@ -12,7 +12,6 @@ import (
 	"github.com/go-faster/jx"
 	"github.com/parquet-go/parquet-go/format"
 
-	"deltafs/delta/column"
 	"deltafs/delta/fault"
 	"deltafs/delta/pq"
 	"deltafs/delta/schema"
@@ -128,11 +127,12 @@ func (p *parquetPart) stored(group int, fields ...leafRange) []leafRange {
 // visit may end the reading with errEnough.
 func (p *parquetPart) eachRow(ctx context.Context, group int, r *rowReader, fields []leafRange, visit func(row int) error) (err error) {
 	defer fault.Recover(&err, "a row group")
-	batches := p.ReadLeaves(ctx, group, leafList(fields...))
-	if p.File.GroupRows(group) > 2*checkpointGroupRows { // some writers make only one group, which leaves cores idle
-		batches = column.Ahead(ctx, batches)
+	read := p.ReadLeaves
+	// Some writers put all actions in one group, which would leave cores idle.
+	if slices.ContainsFunc(fields, func(field leafRange) bool { return field.present() && p.count(group, field) > 2*checkpointGroupRows }) {
+		read = p.ReadAhead
 	}
-	for batch, err := range batches {
+	for batch, err := range read(ctx, group, leafList(fields...)) {
 		if err != nil {
 			return err
 		}

@@ -22,7 +22,8 @@ type rowReader struct {
 }
 
 func (r *rowReader) reset(b *column.Batch) {
-	r.batch, r.starts = b, make([][]int32, len(b.Leaves))
+	r.batch, r.starts = b, column.Sized(r.starts, len(b.Leaves))
+	clear(r.starts)
 }
 
 // entries returns where a row's list or map is in a leaf.

@@ -1,6 +1,7 @@
 package delta_test
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"deltafs/delta"
 	"deltafs/delta/column/columntest"
+	"deltafs/delta/pq"
 	"deltafs/delta/store"
 	"deltafs/delta/store/storetest"
 )
@@ -111,6 +113,23 @@ func (l *rawLog) checkpoint() delta.Checkpoint {
 	c, err := table.WriteCheckpoint(l.t.Context(), must(table.Latest(l.t.Context())))
 	check(l.t, err)
 	return c
+}
+
+// joinRowGroups rewrites a checkpoint with all its rows in one group, as delta-rs writes them.
+func (l *rawLog) joinRowGroups(key store.Key) {
+	ctx := l.t.Context()
+	file := must(pq.Open(ctx, pq.Bytes(must(os.ReadFile(l.path(key))))))
+	binding := must(file.Bind(must(file.Schema()), pq.BindOptions{}))
+	var data bytes.Buffer
+	w := pq.NewWriter(&data, binding.Schema(), pq.Options{})
+	for g := range file.RowGroups() {
+		for batch, err := range binding.Read(ctx, g) {
+			check(l.t, err)
+			check(l.t, w.Write(batch))
+		}
+	}
+	must(w.Close())
+	l.write(key, data.Bytes())
 }
 
 func fileNames(s *delta.Snapshot) (names []string) {

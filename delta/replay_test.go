@@ -203,10 +203,14 @@ func TestLaterLineWinsWithinACommit(t *testing.T) {
 }
 
 func TestLargeVersionsSurviveCheckpoints(t *testing.T) {
-	for _, policy := range []string{"classic", "v2"} {
-		l := newRawLog(t, oldProtocol.With(delta.V2Checkpoint), "delta.checkpointPolicy="+policy)
+	const files = 140_000
+	for _, c := range []struct {
+		policy   string
+		oneGroup bool
+	}{{"classic", false}, {"v2", false}, {"classic", true}} {
+		l := newRawLog(t, oldProtocol.With(delta.V2Checkpoint), "delta.checkpointPolicy="+c.policy)
 		var grow, shrink delta.Commit
-		for i := range 110_000 {
+		for i := range files {
 			add := fileAdd(strconv.Itoa(i), strconv.Itoa(i%7))
 			add.Stats = fmt.Sprintf(`{"numRecords":%d,"padding":"................"}`, i)
 			if grow.Adds = append(grow.Adds, add); i < 70 {
@@ -214,7 +218,9 @@ func TestLargeVersionsSurviveCheckpoints(t *testing.T) {
 			}
 		}
 		l.commit(grow)
-		l.checkpoint()
+		if first := l.checkpoint(); c.oneGroup {
+			l.joinRowGroups(first.Path)
+		}
 		l.commit(shrink) // leaves some row groups to be copied whole
 		l.checkpoint()
 		l.dropCommits(0, 1)
@@ -228,7 +234,7 @@ func TestLargeVersionsSurviveCheckpoints(t *testing.T) {
 				listed++
 			}
 		}
-		if tombstones := len(must(s.Tombstones(t.Context()))); listed != 109_930 || tombstones != 70 {
+		if tombstones := len(must(s.Tombstones(t.Context()))); listed != files-70 || tombstones != 70 {
 			t.Errorf("%d files and %d tombstones", listed, tombstones)
 		}
 	}

@@ -9,14 +9,13 @@ import (
 // Ahead yields copies of the batches, making each on another core while the one before is used.
 func Ahead(ctx context.Context, batches Batches) Batches {
 	return func(yield func(*Batch, error) bool) {
-		const queued = 2
 		ctx, cancel := context.WithCancel(ctx)
-		made := make(chan *Batch, queued)
+		made := make(chan *Batch)
 		var err error
 		go func() {
 			defer close(made)
 			err = ahead.Each(ctx, 1, 1, func(ctx context.Context, _ int) error {
-				var takers [queued + 2]Taker // one more is in use, and one being made
+				var takers [2]Taker // one's batch is in use while the other's is made
 				n := 0
 				for b, err := range batches {
 					if err != nil {

@@ -31,13 +31,19 @@ func (b *Binding) Read(ctx context.Context, g int) column.Batches {
 
 // ReadLeaves is Read with only the given wanted leaves set in each batch.
 func (b *Binding) ReadLeaves(ctx context.Context, g int, leaves []int) column.Batches {
-	return b.read(ctx, g, leaves, 1)
+	return b.read(ctx, g, leaves, 1, column.BatchRows)
+}
+
+// ReadAhead is ReadLeaves that decodes on another core while a batch is used.
+// Its batches are shorter, so that it takes no more memory.
+func (b *Binding) ReadAhead(ctx context.Context, g int, leaves []int) column.Batches {
+	return column.Ahead(ctx, b.read(ctx, g, leaves, 1, column.BatchRows/4))
 }
 
 // ReadShare is ReadLeaves for one of several readers that cover the leaves
 // between them. Their batches together take the memory that Read's would.
 func (b *Binding) ReadShare(ctx context.Context, g int, leaves []int) column.Batches {
-	return b.read(ctx, g, leaves, float64(len(leaves))/float64(max(len(b.leaves), 1)))
+	return b.read(ctx, g, leaves, float64(len(leaves))/float64(max(len(b.leaves), 1)), column.BatchRows)
 }
 
 // ReadMemory estimates what reading a wanted leaf of row group g holds besides
@@ -63,9 +69,9 @@ func (b *Binding) ReadMemory(g, leaf int) int64 {
 	return fixed + min(size, 32<<10) + min(dictionary*3/2+2*(size-dictionary)/max(pages, 1), size)
 }
 
-func (b *Binding) read(ctx context.Context, g int, leaves []int, share float64) column.Batches {
+func (b *Binding) read(ctx context.Context, g int, leaves []int, share float64, maxRows int) column.Batches {
 	return func(yield func(*column.Batch, error) bool) {
-		r := groupReader{Binding: b, group: g, share: share, left: b.File.GroupRows(g), leaves: make([]leafReader, len(leaves))}
+		r := groupReader{Binding: b, group: g, share: share, step: maxRows, left: b.File.GroupRows(g), leaves: make([]leafReader, len(leaves))}
 		defer r.release()
 		for i, leaf := range leaves {
 			r.leaves[i].leafPlan = &b.leaves[leaf]
@@ -91,7 +97,7 @@ type groupReader struct {
 	leaves []leafReader
 	chunks []*chunkReader
 	whole  *buffer
-	step   int
+	step   int // the rows of a batch
 	batch  *column.Batch
 }
 
@@ -142,7 +148,7 @@ func (r *groupReader) start(ctx context.Context) error {
 		entries := float64(meta.NumValues)
 		size += max(float64(meta.TotalUncompressedSize), 4*entries, float64(c.longest)*entries/16)
 	}
-	r.step = int(min(max(batchBytes*r.share*float64(r.left)/size, 1), column.BatchRows))
+	r.step = int(min(max(batchBytes*r.share*float64(r.left)/size, 1), float64(r.step)))
 	return nil
 }
 
