@@ -151,9 +151,14 @@ func (buf *buffers) take(v *Vector, entries []int32) *Vector {
 		out.Rep = buf.rep
 	}
 	buf.values.Reset()
-	if v.Codes == nil {
-		buf.values.AppendAt(v.Leaf.Storage, v.Values, entries)
-	} else if len(entries) > 0 {
+	switch storage := v.Leaf.Storage; {
+	case v.Codes == nil && storage == schema.I64 && out.Sparse():
+		buf.values.I64 = gatherPresent(buf.values.I64, v.Values.I64, entries, out)
+	case v.Codes == nil && storage == schema.I32 && out.Sparse():
+		buf.values.I32 = gatherPresent(buf.values.I32, v.Values.I32, entries, out)
+	case v.Codes == nil:
+		buf.values.AppendAt(storage, v.Values, entries)
+	case len(entries) > 0:
 		buf.codes = gather(buf.codes[:0], v.Codes, entries)
 		out.Codes, out.Values = buf.codes, v.Values
 	}

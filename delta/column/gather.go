@@ -38,6 +38,16 @@ func gather[T any](dst, src []T, at []int32) []T {
 	return dst
 }
 
+// gatherPresent is gather, into an empty dst, for only the entries that hold a value in out.
+func gatherPresent[T any](dst, src []T, at []int32, out *Vector) []T {
+	dst = Sized(dst, len(at))
+	clear(dst)
+	for entry := range out.EachPresent {
+		dst[entry] = src[at[entry]]
+	}
+	return dst
+}
+
 // entriesOf lists the entries of the given rows, in scratch if they differ.
 func entriesOf(v *Vector, rows []int32, scratch *[]int32) []int32 {
 	if v.Leaf.MaxRep == 0 {

@@ -64,7 +64,7 @@ func (j *job) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := out.closeFile(ctx); err != nil {
+	if err := out.close(ctx); err != nil {
 		return err
 	}
 	if out.rows != j.rows {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"deltafs/delta/ahead"
 	"deltafs/delta/column"
+	"deltafs/delta/fault"
 	"deltafs/delta/pq"
 	"deltafs/delta/spill"
 	"deltafs/delta/write"
@@ -97,7 +100,10 @@ type output struct {
 	*job
 	file *write.File
 	tags map[string]string
-	rows int64 // that the stored footers of the finished files count
+
+	// A file is finished in the background, so that no core waits for the disk.
+	finishing errgroup.Group
+	rows      int64 // that the stored footers of the finished files count
 }
 
 func (out *output) write(ctx context.Context, tasks []task) error {
@@ -146,13 +152,30 @@ func (out *output) add(ctx context.Context, p *piece, g int) (err error) {
 	return nil
 }
 
-// closeFile finishes the current file, if any, and counts its rows from storage.
+// closeFile waits for the file before, and starts to finish the current one, if any.
 func (out *output) closeFile(ctx context.Context) error {
-	if out.file == nil {
-		return nil
+	if err := out.finishing.Wait(); err != nil || out.file == nil {
+		return err
 	}
-	add, err := out.file.Close()
-	if out.file = nil; err != nil {
+	file := out.file
+	out.file = nil
+	out.finishing.Go(func() error { return out.finish(ctx, file) })
+	return nil
+}
+
+// close finishes every file.
+func (out *output) close(ctx context.Context) error {
+	if err := out.closeFile(ctx); err != nil {
+		return err
+	}
+	return out.finishing.Wait()
+}
+
+// finish stores a file, and counts its rows from storage.
+func (out *output) finish(ctx context.Context, finished *write.File) (err error) {
+	defer fault.Recover(&err, "a new file")
+	add, err := finished.Close()
+	if err != nil {
 		return err
 	}
 	add.Tags = out.tags
@@ -179,6 +202,7 @@ func (out *output) closeFile(ctx context.Context) error {
 }
 
 func (out *output) abort() {
+	_ = out.finishing.Wait() // so that adds has every file
 	if out.file != nil {
 		out.file.Abort()
 	}

@@ -131,7 +131,8 @@ func (f *File) Close() error {
 }
 
 // A vector is stored as its length and seven slices, each one its byte count
-// and its memory, padded so that the next can be used where it lies.
+// and its memory, padded so that the next can be used where it lies. A sparse
+// vector's numbers are stored without the slots of its nulls.
 const alignment = 8
 
 func appendVector(dst []byte, v *column.Vector) []byte {
@@ -143,8 +144,8 @@ func appendVector(dst []byte, v *column.Vector) []byte {
 	dst = appendSlice(dst, v.Def)
 	dst = appendSlice(dst, v.Rep)
 	dst = appendSlice(dst, v.Codes)
-	dst = appendSlice(dst, values.I32)
-	dst = appendSlice(dst, values.I64)
+	dst = appendNumbers(dst, values.I32, v, schema.I32)
+	dst = appendNumbers(dst, values.I64, v, schema.I64)
 	dst = appendSlice(dst, values.Off)
 	if len(values.Off) == 0 {
 		return appendSlice[byte](dst, nil)
@@ -157,8 +158,8 @@ func readVector(src *[]byte, leaf *schema.Leaf) *column.Vector {
 	v.Def = readSlice[uint8](src)
 	v.Rep = readSlice[uint8](src)
 	v.Codes = readSlice[int32](src)
-	v.Values.I32 = readSlice[int32](src)
-	v.Values.I64 = readSlice[int64](src)
+	v.Values.I32 = readNumbers[int32](src, v, schema.I32)
+	v.Values.I64 = readNumbers[int64](src, v, schema.I64)
 	v.Values.Off = readSlice[uint32](src)
 	v.Values.Data = readSlice[byte](src)
 	if offsets := v.Values.Off; len(offsets) > 0 && offsets[0] != 0 {
@@ -186,6 +187,33 @@ func readSlice[T word](src *[]byte) []T {
 	raw := (*src)[:n]
 	*src = (*src)[n+padding(n):]
 	return cast[T](raw)
+}
+
+func thinned(v *column.Vector, storage schema.Storage) bool {
+	return v.Leaf.Storage == storage && v.Codes == nil && v.Sparse()
+}
+
+func appendNumbers[T word](dst []byte, s []T, v *column.Vector, storage schema.Storage) []byte {
+	if !thinned(v, storage) {
+		return appendSlice(dst, s)
+	}
+	present := make([]T, 0, v.Present())
+	for entry := range v.EachPresent {
+		present = append(present, s[entry])
+	}
+	return appendSlice(dst, present)
+}
+
+func readNumbers[T word](src *[]byte, v *column.Vector, storage schema.Storage) []T {
+	stored := readSlice[T](src)
+	if !thinned(v, storage) {
+		return stored
+	}
+	s := make([]T, v.Len)
+	for entry := range v.EachPresent {
+		s[entry], stored = stored[0], stored[1:]
+	}
+	return s
 }
 
 func readLength(src *[]byte) int {
