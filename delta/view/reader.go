@@ -72,18 +72,22 @@ func (v *View) OpenStored(ctx context.Context, f File) (store.Reader, error) {
 }
 
 // Explain names the version and file in an error from reading f, and turns
-// absence into fault.Vacuumed. It returns nil for nil.
+// absence into fault.Vacuumed. It leaves alone nil, and an error that it has explained.
 func (v *View) Explain(f File, err error) error {
-	switch {
-	case err == nil:
-		return nil
+	switch _, done := errors.AsType[explained](err); {
+	case err == nil, done:
+		return err
 	case errors.Is(err, fault.NotFound):
-		return fault.New(fault.Vacuumed, "version %d needs file %q, which was vacuumed or deleted (%s); read a newer version, or put the file back from a backup",
-			v.Snapshot.Version, f.URI, err.Error())
+		return explained{fault.New(fault.Vacuumed, "version %d needs file %q, which was vacuumed or deleted (%s); read a newer version, or put the file back from a backup",
+			v.Snapshot.Version, f.URI, err.Error())}
 	default:
-		return fmt.Errorf("version %d, file %q: %w", v.Snapshot.Version, f.URI, err)
+		return explained{fmt.Errorf("version %d, file %q: %w", v.Snapshot.Version, f.URI, err)}
 	}
 }
+
+type explained struct{ error }
+
+func (e explained) Unwrap() error { return e.error }
 
 // Open reads a file's footer and deletion vector. It fails with fault.Vacuumed
 // if either is gone.

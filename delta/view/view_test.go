@@ -135,8 +135,13 @@ func TestDamageIsNamed(t *testing.T) {
 		if err := c.damage(table, f, filepath.Join(table.Dir, string(f.URI))); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := view.Of(table.Snapshot()).Count(t.Context()); !errors.Is(err, c.want) {
-			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		v := view.Of(table.Snapshot())
+		_, err := v.Count(t.Context())
+		if !errors.Is(err, c.want) {
+			t.Fatalf("%s: got %v, want %v", name, err, c.want)
+		}
+		if again := v.Explain(view.File{File: f}, err); again.Error() != err.Error() {
+			t.Errorf("%s: the file is named again: %v", name, again)
 		}
 	}
 }
