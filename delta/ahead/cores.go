@@ -1,6 +1,7 @@
 package ahead
 
 import (
+	"os"
 	"runtime"
 	"sync"
 )
@@ -31,7 +32,10 @@ func SpareThreads() (done func()) {
 func addSpareUser(n int) {
 	spare.Lock()
 	defer spare.Unlock()
-	if spare.users == 0 || spare.users+n == 0 {
+	switch {
+	case spare.users+n == 0 && os.Getenv("GOMAXPROCS") == "":
+		runtime.SetDefaultGOMAXPROCS() // which follows a container's limit again
+	case spare.users == 0, spare.users+n == 0:
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + n*spareThreads)
 	}
 	spare.users += n
