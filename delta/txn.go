@@ -31,8 +31,15 @@ type CommitOptions struct {
 	// ReadVersion is the version that the work is based on, if not the latest.
 	// Every commit since is checked for conflicts.
 	ReadVersion *int64
+	Claim
+}
+
+// A Claim lets a caller find out, even after a crash, whether its commit landed.
+type Claim struct {
 	// TxnID identifies the commit to FindTxn. It is random if empty.
 	TxnID string
+	// Ready, if set, returns once the caller has stored TxnID. The log isn't written before.
+	Ready func() error
 }
 
 // Txn is a change to a table in the making: what it read, and the actions that

@@ -72,6 +72,11 @@ func (x *Txn) Commit(ctx context.Context, op Operation) (Result, error) {
 		return Result{}, err
 	}
 	x.err = fault.New(fault.Usage, "%s: the transaction has already been used", x.Snapshot)
+	if ready := x.options.Ready; ready != nil {
+		if err := ready(); err != nil {
+			return Result{}, err
+		}
+	}
 
 	a := attempts{Txn: x, op: op, checked: x.Snapshot.Version}
 	err := Retry(ctx, x.options.RetryFor, func() (again bool, err error) {

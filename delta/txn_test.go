@@ -211,6 +211,14 @@ func TestTxnIDIsFoundAndNeverRepeated(t *testing.T) {
 	}
 }
 
+func TestTheLogWaitsForTheClaim(t *testing.T) {
+	table, unsynced := newLedgerTable(t, storetest.Temp(t), nil), errors.New("the disk failed")
+	_, err := table.commit(table.prepare("append a", delta.CommitOptions{Ready: func() error { return unsynced }}))
+	if latest := succeed(table.Refresh(t.Context())); !errors.Is(err, unsynced) || latest != 0 {
+		t.Errorf("got %v, and version %d", err, latest)
+	}
+}
+
 func TestRacingWritersGetDistinctRowIDsAndRisingTimes(t *testing.T) {
 	const writers, each = 6, 10
 	table := newLedgerTable(t, storetest.Temp(t), map[string]string{"delta.enableInCommitTimestamps": "true"})

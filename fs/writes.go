@@ -91,10 +91,10 @@ func (w *writer) change(ctx context.Context, op, path string, work func(context.
 // appendAs runs the commit command, with its defaults, on the input that hold supplies.
 func (w *writer) appendAs(ctx context.Context, name string, hold func(context.Context, staging.Commit) error) syscall.Errno {
 	return w.change(ctx, "append", staging.AppendDir+"/"+name, func(ctx context.Context) error {
-		return hold(ctx, func(paths []string, txnID string) error {
+		return hold(ctx, func(paths []string, claim delta.Claim) error {
 			_, err := w.Run(ctx, Command{
 				Table: w.table.delta, Name: "commit", Args: []string{"--", name},
-				Inputs:   func(_ context.Context, _ []string, commit staging.Commit) error { return commit(paths, txnID) },
+				Inputs:   func(_ context.Context, _ []string, commit staging.Commit) error { return commit(paths, claim) },
 				Progress: func(string, int64, int64) {},
 			})
 			return err

@@ -112,8 +112,10 @@ func (u *Upload) Commit(ctx context.Context, name string, commit Commit) error {
 	err := u.area.Append(ctx, u.from, name, commit)
 	if kind, _ := errors.AsType[fault.Kind](err); err != nil && kind != fault.Exists {
 		u.Abandon(name, err) // unless Append has moved it already
-	} else {
+	} else if err != nil {
 		u.Discard() // the table has these bytes
+	} else {
+		go u.Discard() // only an empty directory is left
 	}
 	return err
 }

@@ -55,8 +55,8 @@ func names(t *testing.T, a *Area, dir string) string {
 }
 
 func committer(ctx context.Context, table *delta.Table) Commit {
-	return func(paths []string, txnID string) error {
-		_, err := write.Commit(ctx, table, paths, write.Options{Commit: delta.CommitOptions{TxnID: txnID, RetryFor: 20 * time.Millisecond}})
+	return func(paths []string, claim delta.Claim) error {
+		_, err := write.Commit(ctx, table, paths, write.Options{Commit: delta.CommitOptions{Claim: claim, RetryFor: 20 * time.Millisecond}})
 		return err
 	}
 }
@@ -125,9 +125,9 @@ func TestACrashIsSettledByTheLog(t *testing.T) {
 		stage(t, a, "a.csv", "id\n1\n")
 		var crashing sync.WaitGroup
 		crashing.Go(func() {
-			_ = a.Append(t.Context(), StagingDir+"/a.csv", "b.csv", func(paths []string, txnID string) error {
+			_ = a.Append(t.Context(), StagingDir+"/a.csv", "b.csv", func(paths []string, claim delta.Claim) error {
 				if landed {
-					_ = committer(t.Context(), table.Table)(paths, txnID)
+					_ = committer(t.Context(), table.Table)(paths, claim)
 				}
 				runtime.Goexit()
 				return nil
@@ -147,7 +147,7 @@ func TestACrashIsSettledByTheLog(t *testing.T) {
 func TestARejectedBatchNeverMixesWithItsSuccessor(t *testing.T) {
 	a := open(t, t.TempDir(), "/mnt", deltatest.New(t, "id BIGINT").Table)
 	stage(t, a, "job/old.csv", "")
-	err := a.Commit(t.Context(), []string{"job"}, func(paths []string, _ string) error {
+	err := a.Commit(t.Context(), []string{"job"}, func(paths []string, _ delta.Claim) error {
 		stage(t, a, "job/new.csv", "")
 		return fault.New(fault.Rejected, "%s/old.csv is bad", paths[0])
 	})
@@ -169,7 +169,7 @@ func TestNamesStayInsideStaging(t *testing.T) {
 		"../lock": fault.Denied, outside: fault.Denied, ".": fault.Denied, "link/a.csv": fault.Denied,
 		"missing": fault.NotFound, "job job/a.csv": fault.Usage,
 	} {
-		err := a.Commit(t.Context(), strings.Fields(line), func([]string, string) error { return nil })
+		err := a.Commit(t.Context(), strings.Fields(line), func([]string, delta.Claim) error { return nil })
 		if !errors.Is(err, kind) {
 			t.Errorf("%s: got %v, want %v", line, err, kind)
 		}

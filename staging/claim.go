@@ -10,10 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"uuid"
 
 	"golang.org/x/sync/errgroup"
 
+	"deltafs/delta"
 	"deltafs/delta/fault"
 )
 
@@ -21,7 +23,8 @@ import (
 //
 //  1. The claim's manifest is made durable. It names the transaction id.
 //  2. The batch is moved under the claim, out of users' reach, durably.
-//  3. The commit is attempted with that id.
+//  3. The commit is attempted with that id. Only its data files may be written
+//     while step 2 waits for the disk.
 //  4. If it landed, the manifest goes and then the batch. If not, the batch goes
 //     back to @staging, durably, and then the manifest goes.
 //
@@ -51,9 +54,9 @@ type move struct {
 	Back string `json:"back"` // relative to @staging, should the commit fail
 }
 
-// Commit makes one version of the files and directories at paths, and records
-// txnID in it. An error other than fault.Unknown means that it did not.
-type Commit func(paths []string, txnID string) error
+// Commit makes one version of the files and directories at paths, with the claim
+// in its options. An error other than fault.Unknown means that it did not.
+type Commit func(paths []string, claim delta.Claim) error
 
 func (a *Area) manifestPath(c *claim) string { return a.path(claimsDir, c.TxnID+".json") }
 func (a *Area) heldPath(c *claim, name string) string {
@@ -68,14 +71,18 @@ func (a *Area) run(ctx context.Context, c *claim, commit Commit) (err error) {
 	}
 	// The kernel reports a file's release a little after close returns.
 	eventually(func() bool { return a.checkClosed(c.Moves) == nil })
-	if err := a.hold(c); err != nil {
+	unsynced, err := a.hold(c)
+	if err != nil {
 		return a.giveBack(c, err)
 	}
+	durable := sync.OnceValue(func() error { return syncPaths(unsynced...) })
+	go func() { _ = durable() }() // the commit hears of a failure
 	paths := make([]string, len(c.Moves))
 	for i, m := range c.Moves {
 		paths[i] = a.heldPath(c, m.As)
 	}
-	switch err = attempt(commit, paths, c.TxnID); {
+	err = attempt(commit, paths, delta.Claim{TxnID: c.TxnID, Ready: durable})
+	switch _ = durable(); {
 	case err == nil:
 		_ = a.finish(c) // the commit stands, and the next mount tidies up
 		return nil
@@ -87,13 +94,13 @@ func (a *Area) run(ctx context.Context, c *claim, commit Commit) (err error) {
 	}
 }
 
-func attempt(commit Commit, paths []string, txnID string) (err error) {
+func attempt(commit Commit, paths []string, claim delta.Claim) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fault.New(fault.Unknown, "internal error while committing: %v", p)
 		}
 	}()
-	return commit(paths, txnID)
+	return commit(paths, claim)
 }
 
 // renamed shows an error with the names that the user gave the input.
@@ -105,14 +112,14 @@ type renamed struct {
 func (r renamed) Error() string { return strings.ReplaceAll(r.error.Error(), r.held, "") }
 func (r renamed) Unwrap() error { return r.error }
 
-// hold does steps 1 and 2.
-func (a *Area) hold(c *claim) error {
+// hold does steps 1 and 2, but for syncing the paths that it returns.
+func (a *Area) hold(c *claim) (unsynced []string, _ error) {
 	manifest := []string{a.manifestPath(c), a.path(claimsDir)}
 	var dirs []string
 	for _, m := range c.Moves {
 		parent := filepath.Dir(a.heldPath(c, m.As))
 		if err := os.MkdirAll(parent, 0o700); err != nil {
-			return err
+			return nil, err
 		}
 		dirs = append(dirs, filepath.Dir(a.path(m.From)))
 		for ; parent != a.path(claimsDir); parent = filepath.Dir(parent) {
@@ -120,20 +127,20 @@ func (a *Area) hold(c *claim) error {
 		}
 	}
 	if err := a.writeManifest(c); err != nil {
-		return err
+		return nil, err
 	}
 	// A power cut may take an upload, whose writer is still waiting to hear of it.
 	// So its two steps share one wait for the disk.
 	if strings.HasPrefix(c.Moves[0].From, uploadsDir+"/") {
 		dirs = append(dirs, manifest...)
 	} else if err := syncPaths(manifest...); err != nil {
-		return err
+		return nil, err
 	}
 	if err := a.moveIn(c); err != nil {
-		return err
+		return nil, err
 	}
 	slices.Sort(dirs)
-	return syncPaths(slices.Compact(dirs)...)
+	return slices.Compact(dirs), nil
 }
 
 func (a *Area) writeManifest(c *claim) error {

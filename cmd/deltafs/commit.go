@@ -73,8 +73,8 @@ func setUpCommit(cmd *cobra.Command) runner {
 		defer done()
 		r.input.Progress = progress
 		var result commitOutcome
-		err = s.consume(ctx, names, func(paths []string, txnID string) (err error) {
-			options.TxnID = txnID
+		err = s.consume(ctx, names, func(paths []string, claim delta.Claim) (err error) {
+			options.Claim = claim
 			result, err = r.run(ctx, table, paths, options)
 			return err
 		})

@@ -78,10 +78,10 @@ func (s *session) openTable(ctx context.Context) (*delta.Table, error) {
 
 // consume calls commit with the local paths of the inputs that the user named.
 // In a mount they are staged batches, which leave @staging exactly when a commit
-// with that txnID lands, so commit must put it in its CommitOptions.
+// with that claim lands, so commit must put it in its CommitOptions.
 func (s *session) consume(ctx context.Context, names []string, commit staging.Commit) error {
 	if s.inputs == nil {
-		return commit(names, "")
+		return commit(names, delta.Claim{})
 	}
 	return s.inputs(ctx, names, commit)
 }
