@@ -124,7 +124,7 @@ func (t *Taker) Take(b *Batch, rows []int32) *Batch {
 	taken := &Batch{Schema: b.Schema, Rows: len(rows), Leaves: make([]*Vector, len(b.Leaves))}
 	_ = ahead.Spread(len(b.Leaves), len(rows)*len(b.Leaves), func(hand, i int) error {
 		if v := b.Leaves[i]; v != nil {
-			taken.Leaves[i] = t.leaves[i].take(v, entriesOf(v, rows, &t.entries[hand]))
+			taken.Leaves[i] = t.leaves[i].take(v, entriesOf(v, nil, rows, &t.entries[hand]))
 		}
 		return nil
 	})

@@ -1,6 +1,8 @@
 package column
 
 import (
+	"sync"
+
 	"deltafs/delta/ahead"
 	"deltafs/delta/schema"
 )
@@ -12,11 +14,9 @@ const maxMergedDictionary = 1 << 13
 // Builder gathers rows from many batches into one. Callers bound it by Size,
 // which must stay under 4 GiB.
 type Builder struct {
-	schema  *schema.Schema
-	rows    int
-	leaves  []leafBuilder
-	entries []int32
-	slots   []int32
+	schema *schema.Schema
+	rows   int
+	leaves []leafBuilder
 }
 
 type leafBuilder struct {
@@ -93,25 +93,60 @@ func (l *leafBuilder) append(v *Vector) {
 
 // AppendRows copies the given rows of batch, in the given order.
 func (b *Builder) AppendRows(batch *Batch, rows []int32) {
-	b.rows += len(rows)
-	for i, v := range batch.Leaves {
-		if v == nil || len(rows) == 0 {
-			continue
+	Deal(batch, []Hand{{b, rows}})
+}
+
+// A Hand is the rows of a batch that go to one builder.
+type Hand struct {
+	To   *Builder
+	Rows []int32
+}
+
+// dealScratch is the working memory for one leaf.
+type dealScratch struct{ entries, slots []int32 }
+
+var dealScratches = sync.Pool{New: func() any { return new(dealScratch) }}
+
+// Deal is AppendRows for several builders. It goes a leaf at a time, since one
+// leaf stays in the processor's cache where a wide batch wouldn't.
+func Deal(batch *Batch, hands []Hand) {
+	rows := 0
+	for _, h := range hands {
+		h.To.rows, rows = h.To.rows+len(h.Rows), rows+len(h.Rows)
+	}
+	_ = ahead.Spread(len(batch.Leaves), rows*len(batch.Leaves), func(_, i int) error {
+		v := batch.Leaves[i]
+		if v == nil {
+			return nil
 		}
-		l, entries := &b.leaves[i], entriesOf(v, rows, &b.entries)
-		if def := l.growDef(v, len(entries)); def != nil {
-			gather(def[:0], v.Def, entries)
+		w := dealScratches.Get().(*dealScratch)
+		defer dealScratches.Put(w)
+		var starts []int32
+		if len(hands) > 1 {
+			starts = v.RowStarts()
 		}
-		if v.Rep != nil {
-			l.rep = gather(l.rep, v.Rep, entries)
+		for _, h := range hands {
+			if len(h.Rows) > 0 {
+				h.To.leaves[i].appendEntries(v, entriesOf(v, starts, h.Rows, &w.entries), w)
+			}
 		}
-		if v.Codes != nil {
-			b.slots = gather(b.slots[:0], v.Codes, entries)
-			l.appendCoded(v.Values, b.slots)
-		} else {
-			l.flatten()
-			l.values.AppendAt(l.leaf.Storage, v.Values, entries)
-		}
+		return nil
+	})
+}
+
+func (l *leafBuilder) appendEntries(v *Vector, entries []int32, w *dealScratch) {
+	if def := l.growDef(v, len(entries)); def != nil {
+		gather(def[:0], v.Def, entries)
+	}
+	if v.Rep != nil {
+		l.rep = gather(l.rep, v.Rep, entries)
+	}
+	if v.Codes != nil {
+		w.slots = gather(w.slots[:0], v.Codes, entries)
+		l.appendCoded(v.Values, w.slots)
+	} else {
+		l.flatten()
+		l.values.AppendAt(l.leaf.Storage, v.Values, entries)
 	}
 }
 

@@ -49,12 +49,13 @@ func gatherPresent[T any](dst, src []T, at []int32, out *Vector) []T {
 }
 
 // entriesOf lists the entries of the given rows, in scratch if they differ.
-func entriesOf(v *Vector, rows []int32, scratch *[]int32) []int32 {
+// starts is v.RowStarts, if that is at hand.
+func entriesOf(v *Vector, starts, rows []int32, scratch *[]int32) []int32 {
 	if v.Leaf.MaxRep == 0 {
 		return rows
 	}
 	entries := (*scratch)[:0]
-	if slices.IsSorted(rows) { // perhaps one partition's few, so don't find every row
+	if starts == nil && slices.IsSorted(rows) { // perhaps only a few, so don't find every row
 		start, at := 0, int32(0)
 		for _, row := range rows {
 			start, at = skipRows(v.Rep, start, int(row-at)), row
@@ -64,7 +65,9 @@ func entriesOf(v *Vector, rows []int32, scratch *[]int32) []int32 {
 			}
 		}
 	} else {
-		starts := v.RowStarts()
+		if starts == nil {
+			starts = v.RowStarts()
+		}
 		for _, row := range rows {
 			for e := starts[row]; e < starts[row+1]; e++ {
 				entries = append(entries, e)

@@ -92,17 +92,17 @@ func (p *pass) write(b *column.Batch) error {
 		}
 		l.rows = append(l.rows, int32(row))
 	}
-	stored := p.sink.layout.project(b)
-	_ = ahead.Spread(len(p.touched), b.Entries(), func(_, i int) error {
-		l := p.touched[i]
-		if l.direct {
-			p.fill(l).AppendRows(stored, l.rows)
+	var direct, deferred []column.Hand
+	for _, l := range p.touched {
+		if hand := (column.Hand{To: p.fill(l), Rows: l.rows}); l.direct {
+			direct = append(direct, hand)
 		} else {
-			p.fill(l).AppendRows(b, l.rows)
+			deferred = append(deferred, hand)
 		}
 		l.rows = l.rows[:0]
-		return nil
-	})
+	}
+	column.Deal(p.sink.layout.project(b), direct)
+	column.Deal(b, deferred)
 	for _, l := range p.touched {
 		if err := p.handOverIfFull(l); err != nil {
 			return err
