@@ -3,6 +3,7 @@ package delta
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/go-faster/jx"
 
@@ -30,10 +31,12 @@ type actionBuilder struct {
 
 func newActionFile(s *schema.Schema, out store.Writer) *actionFile {
 	f := &actionFile{schema: s, out: out, encoding: make(chan error, 1)}
-	f.writer = pq.NewWriter(out, s, pq.Options{RowGroupRows: checkpointGroupRows})
+	f.writer = pq.NewWriter(out, s, pq.Options{RowGroupRows: checkpointGroupRows, Unbounded: isStatsText})
 	f.encoding <- nil
 	return f
 }
+
+func isStatsText(leaf *schema.Leaf) bool { return slices.Equal(leaf.Path, []string{"add", "stats"}) }
 
 // put has fill add one row of an action.
 func (f *actionFile) put(action string, fill func(*rowBuilder) error) error {

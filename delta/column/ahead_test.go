@@ -36,9 +36,7 @@ func TestAhead(t *testing.T) {
 	if n != 100 || !errors.Is(last, failure) {
 		t.Errorf("%d batches, and then %v", n, last)
 	}
-	for range column.Ahead(t.Context(), source) {
-		break
-	}
+	column.Ahead(t.Context(), source)(func(*column.Batch, error) bool { return false })
 	if running {
 		t.Error("the source outlives the loop")
 	}

@@ -57,7 +57,7 @@ func (w *Writer) copyGroup(ctx context.Context, b *Binding, g int, given []int) 
 			return err
 		}
 		if b.Copyable(i, e.layout) {
-			chunks[i], err = b.describeChunk(ctx, g, i, e.layout)
+			chunks[i], err = b.describeChunk(ctx, g, i, e)
 			return err
 		}
 		for batch, err := range b.ReadLeaves(ctx, g, []int{i}) {
@@ -102,18 +102,18 @@ func (w *Writer) copyGroup(ctx context.Context, b *Binding, g int, given []int) 
 	return b.File.copyRange(ctx, &w.out, from, to)
 }
 
-// describeChunk returns a stored chunk's metadata, with complete statistics.
-func (b *Binding) describeChunk(ctx context.Context, g, leaf int, layout *Layout) (Chunk, error) {
+// describeChunk returns a stored chunk's metadata, with the statistics that e would give it.
+func (b *Binding) describeChunk(ctx context.Context, g, leaf int, e *ChunkEncoder) (Chunk, error) {
 	p := &b.leaves[leaf]
 	chunk := Chunk{Meta: b.File.Meta.RowGroups[g].Columns[p.stored.leaf], Stats: b.Stats(g, leaf)}
 	meta := &chunk.Meta.MetaData
-	if s := chunk.Stats; s.Nulls >= 0 && !s.NaN && (!s.Min.Null || s.Nulls == meta.NumValues) {
+	if s := chunk.Stats; s.Nulls >= 0 && !s.NaN && (!s.Min.Null || s.Nulls == meta.NumValues || e.unbounded) {
 		return chunk, nil
 	}
 	stats := NewStats(p.leaf)
 	err := b.scan(ctx, g, leaf, stats)
 	chunk.Stats = stats.Stats()
-	meta.Statistics = layout.statistics(p.leaf, chunk.Stats)
+	meta.Statistics = e.layout.statistics(p.leaf, chunk.Stats)
 	return chunk, err
 }
 

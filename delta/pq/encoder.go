@@ -45,7 +45,7 @@ type ChunkEncoder struct {
 	toStored []uint8 // by canonical definition level
 	maxDef   uint8   // as stored
 
-	dense bool
+	dense, unbounded bool
 	*habit
 
 	*encoderBuffers     // nil between chunks
@@ -107,6 +107,7 @@ func NewChunkEncoder(leaf *schema.Leaf, options Options) *ChunkEncoder {
 		}
 	}
 	e.dense, e.habit = options.Dense, options.Habits.of(leaf)
+	e.unbounded = options.Unbounded != nil && options.Unbounded(leaf)
 	return e
 }
 
@@ -223,11 +224,17 @@ func (e *ChunkEncoder) appendValues(w *scratch, v *column.Vector) {
 	case e.coding:
 		e.dictionary.intern(values, extend(&e.codes, values.Len()))
 	case e.leaf.Type.Kind == schema.Bool:
-		e.stats.addValues(values)
+		e.bound(values)
 		e.codes = append(e.codes, values.I32...)
 	default:
-		e.stats.addValues(values)
+		e.bound(values)
 		e.plain = e.layout.appendPlain(e.plain, values)
+	}
+}
+
+func (e *ChunkEncoder) bound(values *column.Values) {
+	if !e.unbounded {
+		e.stats.addValues(values)
 	}
 }
 
@@ -254,7 +261,7 @@ func (e *ChunkEncoder) reviewDictionary(w *scratch) {
 func (e *ChunkEncoder) stopCoding(w *scratch) {
 	d, n := &e.dictionary, len(e.codes)
 	values := only(&d.values, d.storage)
-	e.stats.addValues(&values)
+	e.bound(&values)
 	if size := values.Size(); e.pages.coded == 0 && (n == 0 || size*n/d.len() <= size+n*int(e.codeWidth())/8) {
 		e.plain, e.codes = e.layout.appendPlain(e.plain, w.gather(&values, d.storage, e.codes)), e.codes[:0]
 		e.unique.Store(n >= quickProbeValues)

@@ -31,6 +31,8 @@ type Options struct {
 	// Dense compresses as the reference Snappy does, on any processor: about a
 	// tenth smaller, in half as long again.
 	Dense bool
+	// Unbounded, if set, picks leaves whose bounds nobody would use, and so aren't found.
+	Unbounded func(*schema.Leaf) bool
 	// Habits, if set, are shared with other Writers of the same schema.
 	Habits *Habits
 }
@@ -72,7 +74,8 @@ func NewWriter(out io.Writer, s *schema.Schema, options Options) *Writer {
 	for i, layout := range layouts {
 		w.stats = append(w.stats, NewStats(s.Leaves[i]))
 		if layout != nil {
-			w.encoders[i] = NewChunkEncoder(s.Leaves[i], Options{Layout: layout, Dense: options.Dense, Habits: options.Habits})
+			options.Layout = layout
+			w.encoders[i] = NewChunkEncoder(s.Leaves[i], options)
 		}
 	}
 	return w
