@@ -151,7 +151,7 @@ func (s *Server) fuseOptions() *gofs.Options {
 			// kernel ask for expired attributes before each open, so that mmap and
 			// sendfile never meet an unsettled size.
 			Options:                  []string{"default_permissions"},
-			MaxWrite:                 maxRequest,
+			MaxWrite:                 requestSize(s.opts.Source.IsLocal()),
 			MaxBackground:            64,
 			MaxStackDepth:            2, // passthrough to a table on overlayfs
 			DisableXAttrs:            true,

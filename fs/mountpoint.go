@@ -169,12 +169,21 @@ func explainMountFailure(dir string, allowOther bool, cause error) error {
 	return fmt.Errorf("can't mount %s: %s; %s", dir, strings.TrimSpace(cause.Error()), advice)
 }
 
-// widenReadAhead lets the kernel send this mount requests of full size, several
-// at a time. Only root may, and the default of 128 KiB merely costs some speed.
+// requestSize bounds the kernel's requests, and with that how far it reads ahead
+// of a large read. In a store, what is read past a wanted column has to be downloaded.
+func requestSize(local bool) int {
+	if local {
+		return maxRequest
+	}
+	return cache.BlockSize
+}
+
+// widenReadAhead lets the kernel send this mount requests of full size, several at a
+// time if it is local. Only root may, and the default of 128 KiB merely costs some speed.
 func widenReadAhead(m *mountinfo.Info, local bool) {
-	size := 4 * maxRequest
-	if !local { // what is read past a wanted column has to be downloaded
-		size = cache.BlockSize
+	size := requestSize(local)
+	if local {
+		size *= 4
 	}
 	setting := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", m.Major, m.Minor)
 	_ = os.WriteFile(setting, fmt.Append(nil, size>>10), 0)
