@@ -12,7 +12,7 @@ import (
 
 // ExpiredLog is the part of a log that may be deleted.
 type ExpiredLog struct {
-	// Files are in the order in which to delete them: oldest first, sidecars last.
+	// Files are in the order in which to delete them: oldest first, then sidecars and temporary files.
 	Files []store.Object
 	// Earliest is the first version that the log can rebuild without them. It is 0 if none would be lost.
 	Earliest int64
@@ -61,7 +61,11 @@ func (s *Snapshot) ExpiredLog(ctx context.Context, now, keepSince time.Time) (*E
 			return nil, err
 		}
 	}
-	return expired, expired.addSidecars(ctx, t, l, now.UTC().Truncate(Day).Add(-Day))
+	finished := now.UTC().Truncate(Day).Add(-Day) // whatever was being written then
+	if err := expired.addSidecars(ctx, t, l, finished); err != nil {
+		return nil, err
+	}
+	return expired, expired.addAbandoned(ctx, t.store, finished)
 }
 
 func (l *listing) oldest() int64 {
@@ -154,6 +158,22 @@ func (e *ExpiredLog) addSidecars(ctx context.Context, t *Table, l *listing, cuto
 	}
 	for _, o := range old {
 		if !named[o.Key] {
+			e.Files = append(e.Files, o)
+		}
+	}
+	return nil
+}
+
+// addAbandoned adds what crashes have left of local commits and checkpoints.
+func (e *ExpiredLog) addAbandoned(ctx context.Context, s *store.Store, cutoff time.Time) error {
+	if !s.IsLocal() {
+		return nil
+	}
+	for o, err := range s.List(ctx, LogDir, store.ListOptions{Recursive: true}) {
+		if err != nil {
+			return err
+		}
+		if !o.IsDir && store.IsHiddenTemp(o.Key) && o.ModTime.Before(cutoff) {
 			e.Files = append(e.Files, o)
 		}
 	}

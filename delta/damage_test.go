@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"deltafs/delta"
 	"deltafs/delta/fault"
@@ -231,4 +232,20 @@ func TestSidecarCannotLieOutsideItsDirectory(t *testing.T) {
 	l.dropCommits(0, 0)
 	_, err := l.open().Latest(t.Context())
 	wantFault(t, err, fault.Corrupt, "_sidecars/elsewhere.parquet")
+}
+
+func TestWhatACrashLeavesInTheLogExpires(t *testing.T) {
+	l := newRawLog(t, oldProtocol)
+	l.append("a")
+	table := l.open()
+	unfinished := must(table.Store().Stream(t.Context(), "_delta_log/00000000000000000001.checkpoint.parquet", false))
+	defer unfinished.Abort()
+	l.write("_delta_log/.another-writer.tmp", nil)
+	s := must(table.Latest(t.Context()))
+	for days, want := range map[time.Duration]int{0: 0, 3: 1} {
+		now := time.Now().Add(days * delta.Day)
+		if files := must(s.ExpiredLog(t.Context(), now, now)).Files; len(files) != want {
+			t.Errorf("after %d days: %v", days, files)
+		}
+	}
 }

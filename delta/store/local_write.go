@@ -37,6 +37,14 @@ const writeBehind = 4 << 20
 // fsync is a variable so that a test can work out what a power cut would leave.
 var fsync = (*os.File).Sync
 
+const hiddenTemp = ".deltafs-*.tmp"
+
+// IsHiddenTemp reports whether key names a local file that is yet to be published, or never will be.
+func IsHiddenTemp(key Key) bool {
+	matched, _ := filepath.Match(hiddenTemp, filepath.Base(string(key))) // the pattern is valid
+	return matched
+}
+
 // localWriter fills a temporary file beside its target.
 type localWriter struct {
 	ctx     context.Context
@@ -62,7 +70,7 @@ func (d *localDriver) create(ctx context.Context, key string, how publishing) (i
 	// What a crash leaves of a data file must be visible to vacuum; what it leaves in the log, hidden from readers.
 	temp := "deltafs-" + rand.Text() + ".tmp" + filepath.Ext(target)
 	if how != publishFresh || strings.Contains(target, "/_delta_log/") {
-		temp = ".deltafs-" + rand.Text() + ".tmp"
+		temp = strings.Replace(hiddenTemp, "*", rand.Text(), 1)
 	}
 	const attempts = 8 // a concurrent vacuum may prune the directory again
 	for attempt := 1; ; attempt++ {
