@@ -15,6 +15,7 @@ import (
 // chunkReader decodes one column chunk, a batch of whole rows at a time, into
 // stored levels and the values of the entries that aren't null.
 type chunkReader struct {
+	pool       *sync.Pool
 	node       *node
 	levelsOnly bool
 	pages      pageReader
@@ -49,7 +50,17 @@ const (
 	modeBits
 )
 
-var chunkReaders = sync.Pool{New: func() any { return new(chunkReader) }}
+// chunkReaders are pooled by the size of their chunks, in steps of four times. In
+// one pool, each would end up with the buffers that the largest column needs.
+var chunkReaders [26]sync.Pool
+
+func getChunkReader(size int64) *chunkReader {
+	pool := &chunkReaders[bits.Len64(uint64(size)>>14)/2]
+	if r, ok := pool.Get().(*chunkReader); ok {
+		return r
+	}
+	return &chunkReader{pool: pool}
+}
 
 func (r *chunkReader) release() {
 	if max(cap(r.pages.stored.b), cap(r.pages.page.b), cap(r.respelledPlain.b), cap(r.values.Data), 8*cap(r.def)) > maxPooled {
@@ -58,7 +69,7 @@ func (r *chunkReader) release() {
 	r.node, r.dictionary, r.pages.src, r.pages.window = nil, nil, nil, nil
 	r.plain, r.defs.data, r.reps.data, r.codeRuns.data = nil, nil, nil, nil
 	r.pageLeft, r.longest, r.ahead = 0, 0, nil
-	chunkReaders.Put(r)
+	r.pool.Put(r)
 }
 
 // nextPage starts the next data page that has entries, if the current one is spent.

@@ -47,6 +47,7 @@ type ChunkEncoder struct {
 
 	dense, unbounded bool
 	*habit
+	spare *sync.Pool // of *encoderBuffers
 
 	*encoderBuffers     // nil between chunks
 	entries         int // in the page being filled
@@ -68,7 +69,22 @@ type encoderBuffers struct {
 	dictionary dictionary
 }
 
-var spareBuffers [schema.Bytes + 1]sync.Pool // by storage
+var spareBuffers sync.Map // a *sync.Pool for each spareKey
+
+// spareKey keeps a Writer's leaves apart, which are all in use at once: in one
+// pool, every buffer would end up as large as the largest leaf needs.
+type spareKey struct {
+	storage schema.Storage
+	leaf    int // -1 outside a Writer
+}
+
+func sparesFor(key spareKey) *sync.Pool {
+	pool, ok := spareBuffers.Load(key)
+	if !ok {
+		pool, _ = spareBuffers.LoadOrStore(key, new(sync.Pool))
+	}
+	return pool.(*sync.Pool)
+}
 
 // Habits remember, among the Writers of one schema, which leaves have too many
 // distinct values for a dictionary, so that each Writer needn't find that out
@@ -78,18 +94,15 @@ type Habits struct{ byLeaf sync.Map }
 type habit struct {
 	unique atomic.Bool  // the leaf's latest dictionary didn't pay
 	most   atomic.Int64 // entries in its largest chunk yet
-	// spare is the leaf's own where it can be: in a shared pool, every buffer
-	// ends up as large as the largest leaf needs.
-	spare *sync.Pool
 }
 
 func (h *Habits) of(leaf *schema.Leaf) *habit {
 	if h == nil {
-		return &habit{spare: &spareBuffers[leaf.Storage]}
+		return new(habit)
 	}
 	known, ok := h.byLeaf.Load(leaf.Index)
 	if !ok {
-		known, _ = h.byLeaf.LoadOrStore(leaf.Index, &habit{spare: new(sync.Pool)})
+		known, _ = h.byLeaf.LoadOrStore(leaf.Index, new(habit))
 	}
 	return known.(*habit)
 }
@@ -107,6 +120,7 @@ func NewChunkEncoder(leaf *schema.Leaf, options Options) *ChunkEncoder {
 		}
 	}
 	e.dense, e.habit = options.Dense, options.Habits.of(leaf)
+	e.spare = sparesFor(spareKey{leaf.Storage, -1})
 	e.unbounded = options.Unbounded != nil && options.Unbounded(leaf)
 	return e
 }

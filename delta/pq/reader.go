@@ -113,7 +113,7 @@ func (r *groupReader) release() {
 // open adds a reader of a stored leaf.
 func (r *groupReader) open(n *node, levelsOnly bool) *chunkReader {
 	meta := &r.File.Meta.RowGroups[r.group].Columns[n.leaf].MetaData
-	c := chunkReaders.Get().(*chunkReader)
+	c := getChunkReader(meta.TotalUncompressedSize)
 	c.node, c.levelsOnly, c.chunkLeft = n, levelsOnly, meta.NumValues
 	c.pages.src, c.pages.codec = r.File.src, meta.Codec
 	c.pages.next = chunkStart(meta)

@@ -76,6 +76,7 @@ func NewWriter(out io.Writer, s *schema.Schema, options Options) *Writer {
 		if layout != nil {
 			options.Layout = layout
 			w.encoders[i] = NewChunkEncoder(s.Leaves[i], options)
+			w.encoders[i].spare = sparesFor(spareKey{s.Leaves[i].Storage, i})
 		}
 	}
 	return w
