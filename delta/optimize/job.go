@@ -21,8 +21,8 @@ const (
 )
 
 const (
-	// remoteWindow is how many files of a remote table are fetched ahead.
-	remoteWindow = 16
+	// So many files are fetched ahead, so that no core waits for a store or a disk.
+	remoteWindow, localWindow = 16, 8
 	// preloadSize is the size up to which that means the whole file.
 	preloadSize = 512 << 10
 )
@@ -110,7 +110,7 @@ func (j *job) parts(ctx context.Context) ([]part, error) {
 
 func (j *job) window() int {
 	if j.snapshot.Table.Store().IsLocal() {
-		return 1
+		return localWindow
 	}
 	return remoteWindow
 }
@@ -171,7 +171,7 @@ func (j *job) open(ctx context.Context, in *input) (*view.Reader, error) {
 func (j *job) batches(ctx context.Context, parts []part, leaves []int) column.Batches {
 	open := func(ctx context.Context, i int) (*view.Reader, error) {
 		r, err := j.open(ctx, parts[i].input)
-		if err == nil && j.window() > 1 && parts[i].Size <= preloadSize {
+		if err == nil && parts[i].Size <= preloadSize {
 			if err := r.File.Preload(ctx); err != nil {
 				r.Close()
 				return nil, j.view.Explain(view.File{File: parts[i].File}, err)
