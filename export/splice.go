@@ -1,10 +1,12 @@
 package export
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -47,7 +49,7 @@ type splicedColumn struct {
 type part struct {
 	chunkID
 	reader         *view.Reader
-	offset, length int64
+	offset, length int64         // until a new chunk is encoded, of the stored one, if any
 	encoded        *encodedChunk // nil for a stored range
 }
 
@@ -131,7 +133,7 @@ func (o *output) addFiles(ctx context.Context, first int, files []view.File, rea
 // examine works out in parallel what decides which chunks can be copied: masks,
 // and whether times in a legacy calendar need converting. Readers keep both.
 func (o *output) examine(ctx context.Context, files []view.File, readers []*view.Reader) error {
-	var work jobs
+	var work []func(context.Context) error
 	for i, r := range readers {
 		if !files[i].Masked() {
 			work = append(work, func(ctx context.Context) error {
@@ -146,14 +148,7 @@ func (o *output) examine(ctx context.Context, files []view.File, readers []*view
 			})
 		}
 	}
-	return work.run(ctx)
-}
-
-// jobs are pieces of work that keep a core busy.
-type jobs []func(context.Context) error
-
-func (all jobs) run(ctx context.Context) error {
-	return ahead.Each(ctx, len(all), ahead.Cores(), func(ctx context.Context, i int) error { return all[i](ctx) })
+	return ahead.Each(ctx, len(work), ahead.Cores(), func(ctx context.Context, i int) error { return work[i](ctx) })
 }
 
 func (o *output) choose(r *view.Reader, file, g int, rows int64) []part {
@@ -161,9 +156,11 @@ func (o *output) choose(r *view.Reader, file, g int, rows int64) []part {
 	for i, c := range o.columns {
 		p := &parts[i]
 		p.chunkID, p.reader = chunkID{file, g, i}, r
-		if leaf := r.StoredLeaf(c.leaf.Index); rows == r.File.GroupRows(g) && leaf >= 0 && r.Binding.Copyable(leaf, c.layout) {
+		leaf := r.StoredLeaf(c.leaf.Index)
+		if leaf >= 0 && r.Binding.Leaf(leaf).Stored >= 0 {
 			p.offset, p.length = r.File.Chunk(g, r.Binding.Leaf(leaf).Stored)
-		} else {
+		}
+		if rows != r.File.GroupRows(g) || leaf < 0 || !r.Binding.Copyable(leaf, c.layout) {
 			p.encoded, o.derived = new(encodedChunk), true
 		}
 	}
@@ -173,16 +170,7 @@ func (o *output) choose(r *view.Reader, file, g int, rows int64) []part {
 // flush encodes the new chunks of some row groups in parallel, and then emits
 // all their chunks in order.
 func (o *output) flush(ctx context.Context, pending []pendingGroup, first int, files []view.File) error {
-	var work jobs
-	for _, g := range pending {
-		key := files[g.parts[0].file-first].Key()
-		for _, p := range g.parts {
-			if p.encoded != nil {
-				work = append(work, func(ctx context.Context) error { return o.derive(ctx, p, key) })
-			}
-		}
-	}
-	if err := work.run(ctx); err != nil {
+	if err := o.deriveAll(ctx, pending, first, files); err != nil {
 		return err
 	}
 	for _, g := range pending {
@@ -203,6 +191,27 @@ func (o *output) flush(ctx context.Context, pending []pendingGroup, first int, f
 		o.groups = append(o.groups, format.RowGroup{Columns: chunks, NumRows: g.rows})
 	}
 	return nil
+}
+
+// deriveAll starts with the largest chunks, so that the cores finish together.
+func (o *output) deriveAll(ctx context.Context, pending []pendingGroup, first int, files []view.File) error {
+	type job struct {
+		part
+		fileKey string
+	}
+	var work []job
+	for _, g := range pending {
+		key := files[g.parts[0].file-first].Key()
+		for _, p := range g.parts {
+			if p.encoded != nil {
+				work = append(work, job{p, key})
+			}
+		}
+	}
+	slices.SortStableFunc(work, func(a, b job) int { return cmp.Compare(b.length, a.length) })
+	return ahead.Each(ctx, len(work), ahead.Cores(), func(ctx context.Context, i int) error {
+		return o.derive(ctx, work[i].part, work[i].fileKey)
+	})
 }
 
 func (o *output) footer() ([]byte, error) { return o.footers.Footer(o.groups) }
