@@ -38,17 +38,17 @@ def main() -> int:
         if shape != "orders" and not row.shaped:
             continue
         bench = Bench(args.home.resolve(), shape, scale, args.repeats)
+        records = []
         try:
-            records = []
             for comparison in row.measure(bench):
                 records.append(report.record(row, bench, comparison))
                 print(report.line(records[-1]), flush=True)
-            if not args.quick:
-                report.keep(results, records)
         except Exception:
             failures += 1
             traceback.print_exc()
         finally:
+            if not args.quick:  # Even after a failure, such as a peer that runs out of memory.
+                report.keep(results, records)
             shutil.rmtree(args.home / "scratch", ignore_errors=True)
     return 1 if failures or not rows else 0
 
