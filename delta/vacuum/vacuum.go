@@ -76,23 +76,12 @@ func Run(ctx context.Context, t *delta.Table, options Options) (Result, error) {
 }
 
 func run(ctx context.Context, t *delta.Table, options Options, now time.Time) (Result, error) {
-	latest, err := t.Latest(ctx)
+	v := &vacuum{table: t, options: options, now: now, result: Result{DryRun: options.DryRun, LostVersions: []Range{}}}
+	mentions, err := v.look(ctx)
+	if err == nil {
+		err = v.plan(ctx, mentions)
+	}
 	if err != nil {
-		return Result{}, err
-	}
-	if err := latest.CheckMaintainable(); err != nil {
-		return Result{}, err
-	}
-	retain, err := retention(latest, options)
-	if err != nil {
-		return Result{}, err
-	}
-	v := &vacuum{
-		table: t, options: options, now: now, cutoff: now.Add(-retain),
-		orphanCutoff: now.Add(-max(retain, latest.Config.FileRetention, MinOrphanAge)),
-		result:       Result{DryRun: options.DryRun, Cutoff: now.Add(-retain).UTC().Truncate(time.Millisecond), LostVersions: []Range{}},
-	}
-	if err := v.plan(ctx, latest); err != nil {
 		return Result{}, fmt.Errorf("%w; nothing was deleted", err)
 	}
 	if err := v.execute(ctx); err != nil {
@@ -127,22 +116,52 @@ type vacuum struct {
 	log    *delta.ExpiredLog
 }
 
-func (v *vacuum) plan(ctx context.Context, latest *delta.Snapshot) (err error) {
-	// The listing starts after latest was committed, so it must have all of its files.
-	var mentions []delta.Mention
+// look lists the table while it reads the log.
+func (v *vacuum) look(ctx context.Context) (mentions []delta.Mention, err error) {
+	// The listing starts after this version was committed, so it must have all of its files.
+	version, err := v.table.Refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	generation := v.table.Generation()
 	tasks, both := errgroup.WithContext(ctx)
 	tasks.Go(func() (err error) {
 		v.files, err = takeInventory(both, v.table.Store())
 		return err
 	})
 	tasks.Go(func() (err error) {
-		mentions, err = latest.Mentions(both, 0)
+		if v.latest, err = v.table.At(both, version); err != nil {
+			return err
+		}
+		if v.latest.Generation() != generation {
+			return v.errReplaced()
+		}
+		if err := v.setCutoffs(); err != nil {
+			return err
+		}
+		mentions, err = v.latest.Mentions(both, 0)
 		return err
 	})
-	if err := tasks.Wait(); err != nil {
+	err = tasks.Wait()
+	return mentions, err
+}
+
+func (v *vacuum) setCutoffs() error {
+	if err := v.latest.CheckMaintainable(); err != nil {
 		return err
 	}
-	if err := v.files.requireLive(latest); err != nil {
+	retain, err := retention(v.latest, v.options)
+	v.cutoff, v.orphanCutoff = v.now.Add(-retain), v.now.Add(-max(retain, v.latest.Config.FileRetention, MinOrphanAge))
+	v.result.Cutoff = v.cutoff.UTC().Truncate(time.Millisecond)
+	return err
+}
+
+func (v *vacuum) errReplaced() error {
+	return fault.New(fault.Conflict, "table %s was replaced during the vacuum", v.table.Store())
+}
+
+func (v *vacuum) plan(ctx context.Context, mentions []delta.Mention) (err error) {
+	if err := v.files.requireLive(v.latest); err != nil {
 		return err
 	}
 	for _, m := range mentions {
@@ -151,7 +170,6 @@ func (v *vacuum) plan(ctx context.Context, latest *delta.Snapshot) (err error) {
 			return err
 		}
 	}
-	v.latest = latest
 	if err := v.catchUp(ctx); err != nil {
 		return err
 	}
@@ -189,7 +207,7 @@ func (v *vacuum) catchUp(ctx context.Context) error {
 		return err
 	}
 	if latest.Generation() != v.latest.Generation() {
-		return fault.New(fault.Conflict, "table %s was replaced during the vacuum", v.table.Store())
+		return v.errReplaced()
 	}
 	if latest.Version > v.latest.Version {
 		if err := latest.CheckMaintainable(); err != nil {
