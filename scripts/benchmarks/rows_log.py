@@ -56,9 +56,9 @@ def list_from_commits(bench: Bench) -> Iterator[Comparison]:
     yield _list_partition(bench, "Start to a listed partition, JSON commits", logs.many_files(bench))
 
 
-def _peer_lists_versions(table: Path, versions: int) -> list[int]:
+def _peer_lists_versions(table: Path, versions: range) -> list[int]:
     snapshot, counts = DeltaTable(table, version=0, skip_stats=True), []
-    for version in range(versions):
+    for version in versions:
         snapshot.load_as_version(version)
         counts.append(len(snapshot.file_uris()))
     return counts
@@ -70,12 +70,14 @@ def _count_files(root: Path) -> int:
 
 @row(3, shaped=False)
 def list_versions(bench: Bench) -> Iterator[Comparison]:
-    table, versions = logs.many_versions(bench), bench.count(1000)
+    """Of a longer log, a thousand evenly spaced versions: to list them all is work that grows with its square."""
+    table, count = logs.many_versions(bench), bench.count(1000)
+    versions = range(0, count, max(1, count // 1000))
 
     def ours() -> Sample:
         start = time.perf_counter()
         with bench.mount(table, "--read-only") as mount:
-            counts = [_count_files(mount / f"@v/{version}") for version in range(versions)]
+            counts = [_count_files(mount / f"@v/{version}") for version in versions]
             return Sample(time.perf_counter() - start, mount.peak(), counts)
 
     yield bench.compare(
