@@ -18,6 +18,13 @@ type change struct {
 	sidecars []store.Object
 }
 
+func (c *change) adds() (n int) {
+	for _, s := range c.segments {
+		n += s.rows()
+	}
+	return n
+}
+
 // A removal keeps its place among the adds: as in Spark, should a commit both
 // add and remove a file, the later line wins.
 type removal struct {

@@ -2,6 +2,7 @@ package delta
 
 import (
 	"context"
+	"slices"
 
 	"deltafs/delta/column"
 	"deltafs/delta/pq"
@@ -9,6 +10,7 @@ import (
 
 // A groupCopier carries the adds of an earlier checkpoint into a new one without
 // taking them apart: as stored if a row group is unchanged, else a batch at a time.
+// Even then statistics, which are most of the bytes, stay compressed in the pages that lose no row.
 type groupCopier struct {
 	*checkpointWriter
 	next func() (*actionFile, error)
@@ -64,14 +66,14 @@ func (c groupCopier) copyRows(binding *pq.Binding, group int, stands func(*fileA
 		rows   rowReader
 		file   fileAction
 		kept   []int32
-		takers [2]column.Taker // one's batch is encoded while the other's is made
+		takers [batchesInFlight + 1]column.Taker
 		turn   int
 	)
-	for batch, err := range binding.ReadLeaves(c.ctx, group, leafList(at.all)) {
+	for batch, err := range binding.ReadPaged(c.ctx, group, leafList(at.all), at.stats.lo) {
 		if err != nil {
 			return err
 		}
-		rows.reset(batch)
+		rows.reset(batch.Batch)
 		kept = kept[:0]
 		for row := range batch.Rows {
 			if file.path = rows.bytes(at.path, row); len(file.path) > 0 && stands(&file) {
@@ -85,12 +87,17 @@ func (c groupCopier) copyRows(binding *pq.Binding, group int, stands func(*fileA
 		if err != nil {
 			return err
 		}
-		adds := takers[turn].Take(batch, kept)
+		source, adds := *batch.Batch, pq.Paged{}
+		if len(kept) == batch.Rows && f.writer.Takes(batch.Page) {
+			source.Leaves, adds.Page = slices.Clone(source.Leaves), batch.Page
+			source.Leaves[at.stats.lo] = nil
+		}
+		adds.Batch = takers[turn].Take(&source, kept)
 		adds.Leaves[at.dataChange.lo] = column.Constant(adds.Schema.Leaves[at.dataChange.lo], column.Value{}, adds.Rows)
 		if err := f.putBatch(adds); err != nil {
 			return err
 		}
-		c.result.Files, turn = c.result.Files+int64(adds.Rows), 1-turn
+		c.result.Files, turn = c.result.Files+int64(adds.Rows), (turn+1)%len(takers)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 
 	"github.com/go-faster/jx"
 
@@ -13,15 +14,15 @@ import (
 	"deltafs/delta/store"
 )
 
-// An actionFile is a Parquet file of actions on its way to the store. One batch is
-// encoded while the next is gathered.
+// An actionFile is a Parquet file of actions on its way to the store. Batches are
+// encoded, in order, while the next is gathered.
 type actionFile struct {
 	schema   *schema.Schema
 	out      store.Writer
 	writer   *pq.Writer
 	rows     int64
 	builders []*actionBuilder
-	encoding chan error // holds the result of the batch in flight, or nil
+	flights  []func() error // each waits for a batch in flight, the oldest first
 }
 
 type actionBuilder struct {
@@ -30,9 +31,8 @@ type actionBuilder struct {
 }
 
 func newActionFile(s *schema.Schema, out store.Writer) *actionFile {
-	f := &actionFile{schema: s, out: out, encoding: make(chan error, 1)}
+	f := &actionFile{schema: s, out: out}
 	f.writer = pq.NewWriter(out, s, pq.Options{RowGroupRows: checkpointGroupRows, Unbounded: isStatsText})
-	f.encoding <- nil
 	return f
 }
 
@@ -71,7 +71,7 @@ func (f *actionFile) send(b *actionBuilder) error {
 	if b.filling.rows == 0 {
 		return nil
 	}
-	if err := f.encode(b.filling.batch()); err != nil {
+	if err := f.encode(pq.Paged{Batch: b.filling.batch()}, 1); err != nil {
 		return err
 	}
 	b.filling, b.spare = b.spare, b.filling
@@ -79,37 +79,53 @@ func (f *actionFile) send(b *actionBuilder) error {
 	return nil
 }
 
-// putBatch adds rows, which must not change until the next call returns.
-func (f *actionFile) putBatch(b *column.Batch) error {
+// batchesInFlight is enough for putBatch's caller to go on while a row group is written out.
+const batchesInFlight = 8
+
+// putBatch adds rows, which must not change until batchesInFlight more calls have returned.
+func (f *actionFile) putBatch(b pq.Paged) error {
 	f.rows += int64(b.Rows)
-	return f.encode(b)
+	return f.encode(b, batchesInFlight)
 }
 
-// encode waits for the batch in flight, and then starts on b.
-func (f *actionFile) encode(b *column.Batch) error {
-	if err := <-f.encoding; err != nil {
-		f.encoding <- err
+// encode queues b, once that makes no more than so many batches in flight.
+func (f *actionFile) encode(b pq.Paged, most int) error {
+	if err := f.wait(most - 1); err != nil {
 		return err
 	}
-	go func() { f.encoding <- f.write(b) }()
+	previous := func() error { return nil }
+	if n := len(f.flights); n > 0 {
+		previous = f.flights[n-1]
+	}
+	flight := sync.OnceValue(func() error {
+		if err := previous(); err != nil {
+			return err
+		}
+		return f.write(b)
+	})
+	go func() { _ = flight() }()
+	f.flights = append(f.flights, flight)
 	return nil
 }
 
 // write encodes rows that hold one kind of action, and lack the leaves of the others.
-func (f *actionFile) write(b *column.Batch) error {
+func (f *actionFile) write(b pq.Paged) error {
 	for i, v := range b.Leaves {
 		if v == nil {
 			b.Leaves[i] = column.Constant(f.schema.Leaves[i], column.Null, b.Rows)
 		}
 	}
-	return f.writer.Write(b)
+	return f.writer.WritePaged(b)
 }
 
-// wait returns once no batch is in flight.
-func (f *actionFile) wait() error {
-	err := <-f.encoding
-	f.encoding <- err
-	return err
+// wait returns once no more than so many batches are in flight.
+func (f *actionFile) wait(most int) error {
+	for ; len(f.flights) > most; f.flights = f.flights[1:] {
+		if err := f.flights[0](); err != nil {
+			return err // and no later one writes
+		}
+	}
+	return nil
 }
 
 func (f *actionFile) flush() error {
@@ -118,7 +134,7 @@ func (f *actionFile) flush() error {
 			return err
 		}
 	}
-	return f.wait()
+	return f.wait(0)
 }
 
 // copyGroup adds a row group of another checkpoint without decoding it.
@@ -141,6 +157,6 @@ func (f *actionFile) close() (int64, error) {
 
 // abort discards the file, unless it was committed.
 func (f *actionFile) abort() {
-	_ = f.wait() // only so that nothing more is written
+	_ = f.wait(0) // only so that nothing more is written
 	f.out.Abort()
 }

@@ -3,9 +3,12 @@ package delta
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
+	"sync"
 
 	"deltafs/delta/ahead"
+	"deltafs/delta/column"
 	"deltafs/delta/fault"
 	"deltafs/delta/store"
 )
@@ -64,20 +67,56 @@ func (p *parquetPart) readSegments(ctx context.Context, group int) ([]*segment, 
 		return nil, nil
 	}
 	fields := append(p.stored(group, at.dv), at.path, at.partitionValues, at.size, at.modTime)
-	var r rowReader
-	var f fileAction
-	b, next := newSegmentBuilder(), int32(0)
-	err := p.eachRow(ctx, group, &r, fields, func(row int) error {
-		next++
-		switch isAdd := r.listed(at, row, &f); {
-		case isAdd && f.size >= 0:
-			b.add(&f, next-1)
-		case isAdd || r.defined(at.path.lo, 0, row):
-			return fault.New(fault.Corrupt, "the add action in row %d has no path or no size", next)
-		}
-		return nil
+	// Some writers put all actions in one group, which would leave cores idle.
+	hands := make([]segmentReader, min(1+int(p.File.GroupRows(group)/(2*checkpointGroupRows)), ahead.Cores(), maxSegmentReaders))
+	batches := p.ReadShort(ctx, group, leafList(fields...), segmentRows)
+	var mu sync.Mutex
+	made := map[int][]*segment{} // by the first row of their batch
+	err := column.Share(ctx, batches, len(hands), func(hand, first int, b *column.Batch) error {
+		segments, err := hands[hand].read(b, first)
+		mu.Lock()
+		defer mu.Unlock()
+		made[first] = segments
+		return err
 	})
-	return b.finish(), err
+	for _, hand := range hands {
+		if hand.builder != nil {
+			hand.builder.finish()
+		}
+	}
+	var segments []*segment
+	for _, first := range slices.Sorted(maps.Keys(made)) {
+		segments = append(segments, made[first]...)
+	}
+	return segments, err
+}
+
+// maxSegmentReaders is as many as one decoder can feed.
+const maxSegmentReaders = 3
+
+// A segmentReader makes segments of some of a row group's batches.
+type segmentReader struct {
+	rows    rowReader
+	builder *segmentBuilder
+}
+
+// read ends a segment with the batch, so that segments don't depend on who got which.
+func (r *segmentReader) read(b *column.Batch, first int) ([]*segment, error) {
+	if r.rows.reset(b); r.builder == nil {
+		r.builder = newSegmentBuilder()
+	}
+	var f fileAction
+	before := len(r.builder.done)
+	for row := range b.Rows {
+		switch isAdd := r.rows.listed(addLeaves, row, &f); {
+		case isAdd && f.size >= 0:
+			r.builder.add(&f, int32(first+row))
+		case isAdd || r.rows.defined(addLeaves.path.lo, 0, row):
+			return nil, fault.New(fault.Corrupt, "the add action in row %d has no path or no size", first+row+1)
+		}
+	}
+	r.builder.cut()
+	return r.builder.done[before:], nil
 }
 
 func (t *Table) groupOrigin(o store.Object, group int) *origin {

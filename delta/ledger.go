@@ -155,7 +155,7 @@ func (l *ledger) apply(version int64, c *change) {
 	}
 
 	before := l.entries
-	l.reserve(c.segments)
+	l.reserve(c.adds())
 	for _, r := range c.removes {
 		if entry, ok := l.find(r.id, before, now); ok {
 			l.retire(entry, now)
@@ -179,12 +179,9 @@ func (l *ledger) apply(version int64, c *change) {
 	l.weight.Store(int64(l.entries + len(l.steps)))
 }
 
-// reserve makes room in the index for the rows of segments.
-func (l *ledger) reserve(segments []*segment) {
-	need := l.entries
-	for _, s := range segments {
-		need += s.rows()
-	}
+// reserve makes room in the index for more entries.
+func (l *ledger) reserve(more int) {
+	need := l.entries + more
 	if l.index.holds(need) {
 		return
 	}

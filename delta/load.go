@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"slices"
 
 	"deltafs/delta/ahead"
@@ -203,6 +205,9 @@ func (t *Table) replay(ctx context.Context, l *listing, from start, version int6
 	}
 }
 
+// largeChange is how many adds take far longer to read than a collection does.
+const largeChange = 1 << 19
+
 // extend applies commits to a ledger until it has a version, or is bloated.
 func (t *Table) extend(ctx context.Context, l *listing, held *ledger, c *checkpoint, version int64) error {
 	if err := held.turn.enter(ctx); err != nil {
@@ -229,6 +234,11 @@ func (t *Table) extend(ctx context.Context, l *listing, held *ledger, c *checkpo
 	for content, err := range ahead.InOrder(ctx, len(steps), readers(t.store), read, nil) {
 		if err != nil || held.bloated() {
 			return err
+		}
+		if content.adds() > largeChange {
+			// The buffers that read it go before its index is made. A pool keeps them through one collection.
+			runtime.GC()
+			debug.FreeOSMemory()
 		}
 		held.apply(next[0].version, content)
 		next = next[1:]

@@ -212,8 +212,8 @@ func TestLargeVersionsSurviveCheckpoints(t *testing.T) {
 		var grow, shrink delta.Commit
 		for i := range files {
 			add := fileAdd(strconv.Itoa(i), strconv.Itoa(i%7))
-			add.Stats = fmt.Sprintf(`{"numRecords":%d,"padding":"................"}`, i)
-			if grow.Adds = append(grow.Adds, add); i < 70 {
+			add.Stats = fmt.Sprintf(`{"numRecords":%d,"padding":"%0120d"}`, i, 0)
+			if grow.Adds = append(grow.Adds, add); i < 69 || i == 30_000 {
 				shrink.Removes = append(shrink.Removes, add.Remove(time.Now(), true))
 			}
 		}
@@ -221,14 +221,14 @@ func TestLargeVersionsSurviveCheckpoints(t *testing.T) {
 		if first := l.checkpoint(); c.oneGroup {
 			l.joinRowGroups(first.Path)
 		}
-		l.commit(shrink) // leaves some row groups to be copied whole
+		l.commit(shrink) // leaves some row groups, or pages of the one, to be copied whole
 		l.checkpoint()
 		l.dropCommits(0, 1)
 		s, listed := must(l.open().Latest(t.Context())), 0
 		runtime.GC() // frees the mappings of the tables before
 		for _, p := range s.Partitions() {
 			for _, f := range s.FilesIn(p) {
-				if rows := must(s.Rows(t.Context(), f)); string(f.URI) != strconv.FormatInt(rows, 10) || rows%7 != p.Values[0].Int || rows < 70 {
+				if rows := must(s.Rows(t.Context(), f)); string(f.URI) != strconv.FormatInt(rows, 10) || rows%7 != p.Values[0].Int || rows < 69 || rows == 30_000 {
 					t.Fatalf("file %s of partition %v has %d rows", f.URI, p.Values, rows)
 				}
 				listed++

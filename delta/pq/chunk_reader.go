@@ -1,6 +1,7 @@
 package pq
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -66,7 +67,7 @@ func (r *chunkReader) release() {
 	if max(cap(r.pages.stored.b), cap(r.pages.page.b), cap(r.respelledPlain.b), cap(r.values.Data), 8*cap(r.def)) > maxPooled {
 		return
 	}
-	r.node, r.dictionary, r.pages.src, r.pages.window = nil, nil, nil, nil
+	r.node, r.dictionary, r.pages.src, r.pages.window, r.pages.kept = nil, nil, nil, nil, nil
 	r.plain, r.defs.data, r.reps.data, r.codeRuns.data = nil, nil, nil, nil
 	r.pageLeft, r.longest, r.ahead = 0, 0, nil
 	r.pool.Put(r)
@@ -236,14 +237,11 @@ func (r *chunkReader) readRepetitions(rows int) (n, started int, err error) {
 			return 0, 0, err
 		}
 	}
-	n = len(r.ahead)
-	for i, level := range r.ahead {
-		if level == 0 {
-			started++
-		}
-		if started > rows {
-			n, started = i, rows
-			break
+	if n, started = len(r.ahead), bytes.Count(r.ahead, []byte{0}); started > rows {
+		for n, started = 0, 0; started < rows || r.ahead[n] != 0; n++ {
+			if r.ahead[n] == 0 {
+				started++
+			}
 		}
 	}
 	r.rep, r.ahead = append(r.rep, r.ahead[:n]...), r.ahead[n:]

@@ -325,16 +325,21 @@ func (e *ChunkEncoder) Finish() (Chunk, error) {
 	return chunk, nil
 }
 
+// flushAll puts all that was appended in pages, the dictionary too.
+func (e *ChunkEncoder) flushAll(w *scratch) {
+	if e.coding {
+		e.stopCoding(w)
+	}
+	e.flushPage(w)
+}
+
 // finish is Finish without joining the pages.
 func (e *ChunkEncoder) finish() ([][]byte, Chunk) {
 	w := getScratch()
 	defer w.release()
 	e.begin()
 	defer e.end()
-	if e.coding {
-		e.stopCoding(w)
-	}
-	e.flushPage(w)
+	e.flushAll(w)
 	e.most.Store(max(e.most.Load(), e.pages.entries))
 	stats := e.stats.Stats()
 	meta := e.pages.describe()

@@ -1,6 +1,7 @@
 package pq
 
 import (
+	"bytes"
 	"errors"
 
 	"deltafs/delta/column"
@@ -113,6 +114,11 @@ func (l *leafReader) mapLevels(def []uint8) error {
 	if l.sameLevels {
 		return nil
 	}
+	if len(def) > 1 && bytes.Count(def, def[:1]) == len(def) { // as in a column of nulls
+		err := l.mapLevels(def[:1])
+		column.Fill(def, def[0])
+		return err
+	}
 	for i, stored := range def {
 		if def[i] = l.toCanonical[stored]; def[i] == impossible {
 			return errors.New("a map key or a part of a variant is null")
@@ -147,12 +153,14 @@ func (l *leafReader) spread() {
 	default:
 		from := len(values.Off) - 1
 		values.Off = resize(values.Off, v.Len+1)
-		for i := v.Len; i > 0; i-- {
+		i := v.Len
+		for ; from > 0; i-- {
 			values.Off[i] = values.Off[from]
 			if v.Def[i-1] == maxDef {
 				from--
 			}
 		}
+		column.Fill(values.Off[:i+1], values.Off[0])
 	}
 }
 

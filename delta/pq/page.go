@@ -1,6 +1,7 @@
 package pq
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"hash/crc32"
@@ -123,6 +124,9 @@ type pageReader struct {
 	window    []byte // followed by padding
 
 	stored, page buffer
+
+	keep bool
+	kept *Page // with keep, the latest page if it is reusable
 }
 
 // want makes the window at least n bytes long, or all that is left.
@@ -187,6 +191,9 @@ func (p *pageReader) read(ctx context.Context, h *pageHeader, passing *buffer) (
 	p.window = p.window[h.storedSize:]
 	if h.hasCRC && crc32.ChecksumIEEE(stored) != h.crc {
 		return nil, nil, errors.New("a page fails its checksum")
+	}
+	if p.kept = nil; p.keep && h.reusable(p.codec) {
+		p.kept = &Page{header: *h, stored: bytes.Clone(stored)}
 	}
 	levels, stored = stored[:h.defSize+h.repSize], stored[h.defSize+h.repSize:]
 	size := h.size - len(levels)

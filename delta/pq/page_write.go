@@ -103,9 +103,14 @@ func (l *pageList) add(w *scratch, h pageHeader) {
 	} else {
 		w.packed = s2.EncodeSnappy(w.packed[:cap(w.packed)], w.page)
 	}
-	h.size, h.storedSize, h.crc = len(w.page), len(w.packed), crc32.ChecksumIEEE(w.packed)
+	h.size = len(w.page)
+	l.addCompressed(w, h, w.packed)
+}
+
+func (l *pageList) addCompressed(w *scratch, h pageHeader, stored []byte) {
+	h.storedSize, h.crc = len(stored), crc32.ChecksumIEEE(stored)
 	w.runs = h.appendTo(w.runs[:0])
-	page := append(w.runs[:len(w.runs):len(w.runs)], w.packed...)
+	page := append(w.runs[:len(w.runs):len(w.runs)], stored...)
 	l.stored += int64(len(page))
 	l.size += int64(len(w.runs) + h.size)
 	if h.kind == format.DictionaryPage {

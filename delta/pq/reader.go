@@ -34,10 +34,9 @@ func (b *Binding) ReadLeaves(ctx context.Context, g int, leaves []int) column.Ba
 	return b.read(ctx, g, leaves, 1, column.BatchRows)
 }
 
-// ReadAhead is ReadLeaves that decodes on another core while a batch is used.
-// Its batches are shorter, so that it takes no more memory.
-func (b *Binding) ReadAhead(ctx context.Context, g int, leaves []int) column.Batches {
-	return column.Ahead(ctx, b.read(ctx, g, leaves, 1, column.BatchRows/4))
+// ReadShort is ReadLeaves in batches of at most so many rows.
+func (b *Binding) ReadShort(ctx context.Context, g int, leaves []int, rows int) column.Batches {
+	return b.read(ctx, g, leaves, 1, rows)
 }
 
 // ReadShare is ReadLeaves for one of several readers that cover the leaves
@@ -71,11 +70,8 @@ func (b *Binding) ReadMemory(g, leaf int) int64 {
 
 func (b *Binding) read(ctx context.Context, g int, leaves []int, share float64, maxRows int) column.Batches {
 	return func(yield func(*column.Batch, error) bool) {
-		r := groupReader{Binding: b, group: g, share: share, step: maxRows, left: b.File.GroupRows(g), leaves: make([]leafReader, len(leaves))}
+		r := b.newGroupReader(g, leaves, share, maxRows)
 		defer r.release()
-		for i, leaf := range leaves {
-			r.leaves[i].leafPlan = &b.leaves[leaf]
-		}
 		for r.left > 0 {
 			if err := r.next(ctx); err != nil {
 				yield(nil, err)
@@ -99,6 +95,17 @@ type groupReader struct {
 	whole  *buffer
 	step   int // the rows of a batch
 	batch  *column.Batch
+
+	paged *node // if set, batches end with its pages
+	page  *Page // the one that the batch started, if it is reusable
+}
+
+func (b *Binding) newGroupReader(g int, leaves []int, share float64, maxRows int) *groupReader {
+	r := &groupReader{Binding: b, group: g, share: share, step: maxRows, left: b.File.GroupRows(g), leaves: make([]leafReader, len(leaves))}
+	for i, leaf := range leaves {
+		r.leaves[i].leafPlan = &b.leaves[leaf]
+	}
+	return r
 }
 
 func (r *groupReader) release() {
@@ -115,7 +122,7 @@ func (r *groupReader) open(n *node, levelsOnly bool) *chunkReader {
 	meta := &r.File.Meta.RowGroups[r.group].Columns[n.leaf].MetaData
 	c := getChunkReader(meta.TotalUncompressedSize)
 	c.node, c.levelsOnly, c.chunkLeft = n, levelsOnly, meta.NumValues
-	c.pages.src, c.pages.codec = r.File.src, meta.Codec
+	c.pages.src, c.pages.codec, c.pages.keep = r.File.src, meta.Codec, n == r.paged && !levelsOnly
 	c.pages.next = chunkStart(meta)
 	c.pages.end = c.pages.next + meta.TotalCompressedSize
 	r.chunks = append(r.chunks, c)
@@ -179,7 +186,18 @@ func (r *groupReader) next(ctx context.Context) (err error) {
 		}
 	}
 	rows := int(min(int64(r.step), r.left))
-	if err := r.eachChunk(rows, func(c *chunkReader) error { return c.read(ctx, rows, int64(rows) == r.left) }); err != nil {
+	for _, c := range r.chunks {
+		if c.pages.keep {
+			rows, r.page, c.pages.kept = min(rows, max(c.pageLeft, 1)), c.pages.kept, nil
+		}
+	}
+	err = r.eachChunk(rows, func(c *chunkReader) error {
+		if err := c.read(ctx, rows, int64(rows) == r.left); err != nil || !c.pages.keep {
+			return err
+		}
+		return c.nextPage(ctx) // whose length is the next batch's
+	})
+	if err != nil {
 		return err
 	}
 	for i := range r.leaves {

@@ -190,3 +190,39 @@ func TestAChunkTakesEveryMixOfCodings(t *testing.T) {
 		}
 	}
 }
+
+func TestPagesMixWithRows(t *testing.T) {
+	s := columntest.Schema(t, "id BIGINT, text STRING")
+	unbounded := Options{RowGroupRows: 30_000, Unbounded: func(leaf *schema.Leaf) bool { return leaf.Index == 1 }}
+	for seed := range uint64(4) {
+		rng := rand.New(rand.NewPCG(seed, 3))
+		rows := make([][]any, 70_000)
+		for i := range rows {
+			rows[i] = []any{i, fmt.Sprintf("%0100d", i)}
+		}
+		for range 4 {
+			rows[rng.IntN(len(rows))][1] = nil
+		}
+		data, _ := write(t, s, Options{}, columntest.Batch(t, s, rows))
+		var out bytes.Buffer
+		var want [][]any
+		w, pages, nulls := NewWriter(&out, s, unbounded), 0, int64(0)
+		for b, err := range bind(t, data, s).ReadPaged(t.Context(), 0, []int{0, 1}, 1) {
+			if NewWriter(nil, s, Options{}).Takes(must(b, err).Page) {
+				t.Fatal("a Writer that must find the leaf's bounds took a page")
+			}
+			if rng.IntN(4) == 0 {
+				b = Paged{Batch: b.Slice(1, b.Rows)}
+			}
+			want, nulls = append(want, columntest.Rows(b.Batch)...), nulls+int64(b.Rows-b.Leaves[1].Present())
+			if w.Takes(b.Page) {
+				b.Batch, pages = &column.Batch{Schema: s, Rows: b.Rows, Leaves: []*column.Vector{b.Leaves[0], nil}}, pages+1
+			}
+			must(0, w.WritePaged(b))
+		}
+		if summary := must(w.Close()); pages == 0 || len(want) < len(rows)-100 || summary.Stats[1].Nulls != nulls {
+			t.Errorf("seed %d: %d pages, %d rows, and %d of %d nulls", seed, pages, len(want), summary.Stats[1].Nulls, nulls)
+		}
+		sameRows(t, want, rowsOf(t, bind(t, out.Bytes(), s)))
+	}
+}

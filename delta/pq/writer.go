@@ -88,13 +88,18 @@ func (w *Writer) Write(batch *column.Batch) error {
 		// In pieces, so that the bound on bytes holds for a batch of any size.
 		rows := int(min(int64(batch.Rows-lo), w.options.RowGroupRows-w.pending, 8*column.BatchRows))
 		part := batch.Slice(lo, lo+rows)
-		w.err = w.eachEncoder(int64(rows), func(i int, e *ChunkEncoder) error { return e.Append(part.Leaves[i]) })
-		lo, w.pending = lo+rows, w.pending+int64(rows)
-		if w.pending == w.options.RowGroupRows || w.pendingSize() >= w.options.RowGroupBytes {
-			w.err = w.Flush()
-		}
+		w.add(rows, func(i int, e *ChunkEncoder) error { return e.Append(part.Leaves[i]) })
+		lo += rows
 	}
 	return w.err
+}
+
+// add has work give each encoder so many rows, and ends the row group if it is then full.
+func (w *Writer) add(rows int, work func(leaf int, e *ChunkEncoder) error) {
+	w.err = w.eachEncoder(int64(rows), work)
+	if w.pending += int64(rows); w.pending == w.options.RowGroupRows || w.pendingSize() >= w.options.RowGroupBytes {
+		w.err = w.Flush()
+	}
 }
 
 // eachEncoder runs work on every stored leaf, which has so many rows to deal with.
