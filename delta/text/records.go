@@ -3,6 +3,7 @@ package text
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"math/bits"
 )
 
@@ -92,6 +93,10 @@ type records struct {
 	data []byte
 	pos  int
 	line int // line breaks before pos
+
+	// stops is stopsIn of the window that ends at scanned, or at least its bits from pos on.
+	stops   uint64
+	scanned int
 }
 
 func (r *records) more() bool { return r.pos < len(r.data) }
@@ -140,47 +145,67 @@ func (r *records) endRecord(end int) {
 	r.line++
 }
 
-// simpleFields reads fields a word at a time until the record ends, or it meets
-// one with an escape or control character, or the end of the block.
+// window is how many bytes are searched at once.
+const window = 64
+
+// stopsIn has a bit for each quote, delimiter and control character, and for a few other bytes.
+func stopsIn(data *[window]byte, delimiter byte) uint64 {
+	delimiters := eachByte * uint64(delimiter)
+	word := func(at int) uint64 {
+		w := binary.LittleEndian.Uint64(data[at : at+8])
+		found := ((w - eachByte*('\r'+1)) | (w ^ delimiters - eachByte) | (w ^ eachByte*'"' - eachByte)) &^ w & (eachByte * 0x80)
+		return found * 0x0002040810204081 >> 56 << at // gathers the high bits
+	}
+	return word(0) | word(8) | word(16) | word(24) | word(32) | word(40) | word(48) | word(56)
+}
+
+// simpleFields reads fields until the record ends, or it meets one with an escape
+// or control character, or the end of the block. Finding a field's end needn't
+// wait for the one before, since a window's stops are found together.
 func (r *records) simpleFields(fields []span) (_ []span, ended bool) {
 	data, pos, delimiter := r.data, r.pos, r.delimiter
-	for pos+8 < len(data) {
+	stops, start := r.stops, r.scanned-window
+	for pos < len(data) {
 		lo, stop := pos, delimiter
-		if data[pos] == delimiter {
-			fields, pos = append(fields, span{uint32(pos), uint32(pos)}), pos+1
-			continue
-		}
 		if data[pos] == '"' {
 			if r.quoting != DoubledQuotes {
 				break
 			}
 			lo, stop = pos+1, '"'
 		}
-		hi, found := lo, uint64(0)
-		for ; found == 0 && hi+8 < len(data); hi += 8 {
-			word := binary.LittleEndian.Uint64(data[hi : hi+8])
-			found = equal(word, stop) | below(word, '\r'+1)
-		}
-		if found == 0 {
-			break
-		}
-		hi += bits.TrailingZeros64(found)/8 - 8
-		end := hi
-		if stop == '"' {
-			if end++; data[hi] != '"' {
+		var hi int
+		var c byte
+		for stops &= math.MaxUint64 << uint(lo-start); ; stops &= stops - 1 {
+			for stops == 0 {
+				if start = max(start+window, lo); start+window >= len(data) {
+					r.pos, r.stops, r.scanned = pos, 0, 0
+					return fields, false
+				}
+				stops = stopsIn((*[window]byte)(data[start:]), delimiter)
+			}
+			hi = start + bits.TrailingZeros64(stops)
+			if c = data[hi]; c == stop || c <= '\r' {
 				break
 			}
 		}
-		if c := data[end]; c != delimiter {
+		end := hi
+		if stop == '"' {
+			if end++; c != '"' {
+				break
+			}
+			c = data[end]
+		}
+		if c != delimiter {
 			if c != '\n' && c != '\r' {
 				break
 			}
+			r.stops, r.scanned = stops, start+window
 			r.endRecord(end)
 			return append(fields, span{uint32(lo), uint32(hi)}), true
 		}
 		fields, pos = append(fields, span{uint32(lo), uint32(hi)}), end+1
 	}
-	r.pos = pos
+	r.pos, r.stops, r.scanned = pos, 0, 0
 	return fields, false
 }
 
