@@ -31,7 +31,13 @@ func (a *Area) Append(ctx context.Context, from, name string, commit Commit) err
 		return err
 	} else if info.Mode().IsRegular() {
 		c.Receipt, c.Size = name, info.Size()
-		if c.Digest, err = digest(a.path(from)); err != nil {
+		file, err := os.Open(a.path(from))
+		if err != nil {
+			return err
+		}
+		// A deleted file's blocks are freed when it is closed, which nobody need wait for.
+		defer func() { go file.Close() }()
+		if c.Digest, err = digest(file); err != nil {
 			return err
 		}
 		// DuckDB writes tmp_NAME when NAME exists, and renames it afterwards.
@@ -75,14 +81,9 @@ func (a *Area) takeTurn(ctx context.Context, name string) (done func(), err erro
 	}
 }
 
-func digest(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
+func digest(r io.Reader) (string, error) {
 	sum := xxhash.New()
-	_, err = io.Copy(sum, f)
+	_, err := io.Copy(sum, r)
 	return fmt.Sprintf("xxh64:%016x", sum.Sum64()), err
 }
 
