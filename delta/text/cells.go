@@ -165,6 +165,9 @@ func writtenAsStored(v *column.Vector, format Format) bool {
 
 // holdsAny looks for a quote, one other character, or any below a bound.
 func holdsAny(text []byte, other, bound byte) bool {
+	if len(text) > 4*window {
+		return bytes.IndexByte(text, other) >= 0 || bytes.IndexByte(text, '"') >= 0 || holdsBelow(text, bound)
+	}
 	for ; len(text) >= 8; text = text[8:] {
 		if word := binary.LittleEndian.Uint64(text); equal(word, other)|equal(word, '"')|below(word, bound) != 0 {
 			return true
@@ -176,6 +179,16 @@ func holdsAny(text []byte, other, bound byte) bool {
 		}
 	}
 	return false
+}
+
+func holdsBelow(text []byte, bound byte) bool {
+	for ; len(text) >= 32; text = text[32:] {
+		word := func(at int) uint64 { return below(binary.LittleEndian.Uint64(text[at:]), bound) }
+		if word(0)|word(8)|word(16)|word(24) != 0 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(text, func(c byte) bool { return c < bound })
 }
 
 func mayNeedQuotes(text []byte, delimiter byte) bool { return holdsAny(text, delimiter, '\r'+1) }
