@@ -11,7 +11,7 @@ import (
 // Share has so many hands take turns to make the next batch, and then use it side
 // by side. A hand gets its batches in order, each with the number of its first row.
 func Share(ctx context.Context, batches Batches, hands int, use func(hand, first int, b *Batch) error) error {
-	next, stop := iter.Pull2(iter.Seq2[*Batch, error](batches))
+	next, stop := iter.Pull2(batches)
 	defer stop()
 	var turn sync.Mutex
 	var rows int
