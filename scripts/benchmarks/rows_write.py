@@ -37,6 +37,12 @@ def _append_parquet(table: Path, file: Path, codec: str) -> None:
     write_deltalake(table, read_rows(file), mode="append", writer_properties=_properties(codec))
 
 
+def _stream_parquet(table: Path, file: Path, codec: str) -> None:
+    source = pq.ParquetFile(file)
+    rows = pa.RecordBatchReader.from_batches(source.schema_arrow, source.iter_batches())
+    write_deltalake(table, rows, mode="append", writer_properties=_properties(codec))
+
+
 def _append_csv(table: Path, file: Path, codec: str) -> None:
     snapshot = DeltaTable(table)
     options = pyarrow.csv.ConvertOptions(column_types=pa.schema(snapshot.schema().to_arrow()), strings_can_be_null=True)
@@ -126,16 +132,15 @@ def one_file(bench: Bench) -> Iterator[Comparison]:
 def split(bench: Bench) -> Iterator[Comparison]:
     file = orders_file(bench)
     schema = schema_of(bench)
-    yield _compare(
-        bench, "`cp` Parquet into `@append`, over 30 partitions", 2, schema, ["dt"], file, _cp, _append_parquet
-    )
+    append = _append_parquet if bench.scale <= 1 else _stream_parquet  # Or delta-rs runs out of memory.
+    yield _compare(bench, "`cp` Parquet into `@append`, over 30 partitions", 2, schema, ["dt"], file, _cp, append)
 
     def shuffle(path: Path) -> None:
         rows = read_rows(file)
         bench.write_parquet(rows.take(np.random.default_rng(0).permutation(len(rows))), path)
 
     shuffled = bench.input("append-shuffled.parquet", shuffle)
-    yield _compare(bench, "The same, partitions interleaved", 2, schema, ["dt"], shuffled, _cp, _append_parquet)
+    yield _compare(bench, "The same, partitions interleaved", 2, schema, ["dt"], shuffled, _cp, append)
 
     # Arrow's CSV has no nested values.
     flat = pa.schema([field for field in schema if not pa.types.is_nested(field.type)])

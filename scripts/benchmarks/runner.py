@@ -137,9 +137,10 @@ class Bench:
         """Runs the two sides in turn. Each sets itself up untimed, and both must give the same result.
 
         Short work with a close target needs `at_least` so many repeats, for noise not to decide it.
+        Scaled up, it is no longer short, and three do.
         """
         samples: list[Sample] = []
-        for side in [ours, theirs] * max(self.repeats, at_least):
+        for side in [ours, theirs] * max(self.repeats, at_least if self.scale <= 1 else min(at_least, 3)):
             os.sync()
             before = set((self.home / "scratch").glob("*"))
             samples.append(side())
