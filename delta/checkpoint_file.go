@@ -127,7 +127,12 @@ func (p *parquetPart) stored(group int, fields ...leafRange) []leafRange {
 // visit may end the reading with errEnough.
 func (p *parquetPart) eachRow(ctx context.Context, group int, r *rowReader, fields []leafRange, visit func(row int) error) (err error) {
 	defer fault.Recover(&err, "a row group")
-	for batch, err := range p.ReadLeaves(ctx, group, leafList(fields...)) {
+	read := p.ReadLeaves
+	// Some writers put all actions in one group, which would leave cores idle.
+	if slices.ContainsFunc(fields, func(field leafRange) bool { return field.present() && p.count(group, field) > 2*checkpointGroupRows }) {
+		read = p.ReadAhead
+	}
+	for batch, err := range read(ctx, group, leafList(fields...)) {
 		if err != nil {
 			return err
 		}

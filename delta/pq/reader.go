@@ -34,6 +34,12 @@ func (b *Binding) ReadLeaves(ctx context.Context, g int, leaves []int) column.Ba
 	return b.read(ctx, g, leaves, 1, column.BatchRows)
 }
 
+// ReadAhead is ReadLeaves that decodes on another core while a batch is used.
+// Its batches are shorter, so that it takes no more memory.
+func (b *Binding) ReadAhead(ctx context.Context, g int, leaves []int) column.Batches {
+	return column.Ahead(ctx, b.ReadShort(ctx, g, leaves, column.BatchRows/4))
+}
+
 // ReadShort is ReadLeaves in batches of at most so many rows.
 func (b *Binding) ReadShort(ctx context.Context, g int, leaves []int, rows int) column.Batches {
 	return b.read(ctx, g, leaves, 1, rows)
